@@ -1,0 +1,1 @@
+"""Turns the panoramas along a route into directions."""

@@ -1,0 +1,3 @@
+from bevinstructor.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Routes, graphs, shards, the panorama store and batches."""

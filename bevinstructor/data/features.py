@@ -1,0 +1,21 @@
+"""What a set of features is. Both the panorama store and a saved model record it."""
+
+from pydantic import BaseModel, ConfigDict
+
+from bevinstructor.geometry import Rig
+
+
+class Features(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    encoder: str  # the user's name for it, or "unnamed:" and the start of the source file's SHA-256
+    width: int
+    rig: Rig
+    side: int = 1  # patches along a picture's edge
+
+
+class FeatureSpec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    views: Features
+    patches: Features | None = None

@@ -1,0 +1,1 @@
+"""A small procedural world, and the whole pipeline run on it."""

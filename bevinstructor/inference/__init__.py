@@ -1,0 +1,1 @@
+"""From a saved model and routes to instructions and their scores."""

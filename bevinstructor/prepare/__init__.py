@@ -1,0 +1,1 @@
+"""Users' files to shards and a panorama store."""
