@@ -1,0 +1,62 @@
+"""A folder that `prepare` wrote."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from bevinstructor.data.features import FeatureSpec
+from bevinstructor.data.leaks import refuse_leaks
+from bevinstructor.data.manifest import Split, read_manifest
+from bevinstructor.data.route import Route
+from bevinstructor.data.shards import read_shard, stream_shards
+from bevinstructor.data.store import Store
+from bevinstructor.errors import InputError
+
+
+class Dataset:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.manifest = read_manifest(folder)
+        self.features: FeatureSpec = self.manifest.features
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.folder, self.manifest.store)
+
+    def split(self, name: str) -> Split:
+        if name not in self.manifest.splits:
+            raise InputError(f"{self.folder} has no split {name}. Choose from: {', '.join(self.manifest.splits)}.")
+        return self.manifest.splits[name]
+
+    def verify(self, names: Iterable[str]) -> None:
+        """Check these splits' shards by size and hash. The store's arrays are too large to hash at every start."""
+        for name in names:
+            for shard in self.split(name).shards:
+                shard.read(self.folder)
+        self.manifest.store.keys.read(self.folder)
+        for file in self.manifest.store.arrays.values():
+            file.check_size(self.folder)
+
+    def hashes(self) -> dict[str, str]:
+        """A SHA-256 for each split, under its name, and for each array, under `store/<name>`."""
+        splits = {
+            name: hashlib.sha256("".join(shard.sha256 for shard in split.shards).encode()).hexdigest()
+            for name, split in self.manifest.splits.items()
+        }
+        return splits | {f"store/{name}": file.sha256 for name, file in self.manifest.store.arrays.items()}
+
+    def routes(self, name: str) -> Iterator[Route]:
+        """Each route once, in the order of its file."""
+        shards = self.split(name).shards
+        return (Route.model_validate_json(sample) for shard in shards for sample in read_shard(self.folder, shard))
+
+    def stream(self, names: Sequence[str], seed: int, start: int) -> Iterator[bytes]:
+        """The endless training order from position `start`, as JSON, so that a rank decodes only its own share."""
+        if not names:
+            raise InputError(f"No split to train on was named. Choose from: {', '.join(self.manifest.splits)}.")
+        return stream_shards(self.folder, [shard for name in names for shard in self.split(name).shards], seed, start)
+
+    def refuse_leaks(self, train_names: Iterable[str]) -> None:
+        training = {name: self.split(name) for name in train_names}
+        refuse_leaks({name: split.scans for name, split in self.manifest.splits.items()}, training)

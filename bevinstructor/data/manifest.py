@@ -1,0 +1,89 @@
+"""The manifest: what a prepared folder holds, with the size and hash of every file."""
+
+import hashlib
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from bevinstructor.data.features import FeatureSpec
+from bevinstructor.data.validation import first_problem
+from bevinstructor.errors import InputError
+from bevinstructor.files import check_format, read_json, sha256, write_json
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+RESTORE = "Copy it again in full, or run `bevinstructor prepare` again."
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class StoredFile(_Record):
+    name: str  # relative to the prepared folder
+    size: int
+    sha256: str
+
+    @staticmethod
+    def describe(folder: Path, name: str) -> "StoredFile":
+        return StoredFile(name=name, size=(folder / name).stat().st_size, sha256=sha256(folder / name))
+
+    def check_size(self, folder: Path) -> Path:
+        path = folder / self.name
+        if not path.is_file():
+            raise InputError(f"{path} is in the manifest, but missing. {RESTORE}")
+        if (size := path.stat().st_size) != self.size:
+            raise InputError(f"{path} has {size} bytes, not the {self.size} that were written. {RESTORE}")
+        return path
+
+    def read(self, folder: Path) -> bytes:
+        """The file's bytes, once they are known to be the ones written."""
+        path = self.check_size(folder)
+        try:
+            content = path.read_bytes()
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions and its disk.") from None
+        if hashlib.sha256(content).hexdigest() != self.sha256:
+            raise InputError(f"{path} has changed since it was written: its SHA-256 is not the manifest's. {RESTORE}")
+        return content
+
+
+class Shard(StoredFile):
+    routes: int
+
+
+class Split(_Record):
+    routes: int
+    instructions: int
+    scans: tuple[str, ...]
+    shards: tuple[Shard, ...]
+
+
+class StoreFiles(_Record):
+    panoramas: int
+    keys: StoredFile
+    arrays: dict[str, StoredFile]  # "views", and "patches" and "depth" where given
+
+
+class Manifest(_Record):
+    format_version: int = FORMAT_VERSION
+    features: FeatureSpec
+    store: StoreFiles
+    splits: dict[str, Split]
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_json(folder / MANIFEST, manifest.model_dump(mode="json"))
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder} has no {MANIFEST}. Give a folder that `bevinstructor prepare` wrote.")
+    content = read_json(path)
+    if isinstance(content, dict):
+        check_format(path, content.get("format_version"), FORMAT_VERSION)
+    try:
+        return Manifest.model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"{path}: {first_problem(error)}. {RESTORE}") from None

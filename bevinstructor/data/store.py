@@ -1,0 +1,50 @@
+"""The panorama store: each panorama's features once, in memory-mapped float16 arrays.
+
+P panoramas, G = side * side patches a picture, D width.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bevinstructor.data.manifest import RESTORE, StoredFile, StoreFiles
+from bevinstructor.errors import InputError
+
+
+def panorama_key(scan: str, viewpoint: str) -> str:
+    return f"{scan}_{viewpoint}"
+
+
+class Store:
+    def __init__(self, folder: Path, files: StoreFiles) -> None:
+        self._folder, self._files = folder, files
+        self.keys: list[str] = json.loads(files.keys.read(folder))
+        self._rows = {key: row for row, key in enumerate(self.keys)}
+        arrays = {name: _map(folder, file) for name, file in files.arrays.items()}
+        self.views = arrays["views"]  # [P, 36, D]
+        self.patches = arrays.get("patches")  # [P, 12, G, D]
+        self.depth = arrays.get("depth")  # [P, 12, G] in metres; 0 = unknown
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process maps the files anew. Pickling the arrays would copy gigabytes."""
+        return Store, (self._folder, self._files)
+
+    def rows(self, keys: Sequence[str]) -> NDArray[np.int64]:
+        try:
+            return np.array([self._rows[key] for key in keys], dtype=np.int64)
+        except KeyError as error:
+            raise InputError(
+                f"{self._folder} has no panorama {error.args[0]}. Run `bevinstructor prepare` on routes that visit it."
+            ) from None
+
+
+def _map(folder: Path, file: StoredFile) -> NDArray[np.float16]:
+    path = file.check_size(folder)
+    try:
+        return np.load(path, mmap_mode="r", allow_pickle=False)
+    except (OSError, ValueError):
+        raise InputError(f"{path} cannot be read as a NumPy array. {RESTORE}") from None

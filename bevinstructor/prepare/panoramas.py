@@ -1,0 +1,138 @@
+"""Checking users' features and copying them into the panorama store."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from bevinstructor.data.features import Features
+from bevinstructor.data.manifest import StoredFile, StoreFiles
+from bevinstructor.errors import InputError
+from bevinstructor.files import sha256, write_json
+from bevinstructor.geometry import PATCH_RIG, VIEW_RIG, Rig
+from bevinstructor.prepare.feature_files import FeatureFile
+
+logger = logging.getLogger(__name__)
+
+# HAMT's and DUET's ViT files put 1000 ImageNet logits after the features.
+HAMT_WIDTH, HAMT_FEATURES = 1768, 768
+DEPTH_UNIT_M = 10.0  # BEVBert's depth files
+
+Users = Mapping[str, str]  # for each panorama's key, in store order, a route that visits it
+
+
+@dataclass(frozen=True)
+class ArrayPlan:
+    """How one file becomes one array of the store."""
+
+    file: FeatureFile
+    shape: tuple[int, ...]  # of one panorama, as stored
+    is_depth: bool = False
+
+    def row(self, key: str) -> NDArray[np.float16]:
+        where = f"{self.file.path}: panorama {key}"
+        values = self.file.read(key)
+        values = values.reshape(self.shape) * DEPTH_UNIT_M if self.is_depth else values[..., : self.shape[-1]]
+        with np.errstate(over="ignore"):
+            row = values.astype("<f2", copy=False)
+        if not (finite := np.isfinite(row)).all():
+            index = np.argwhere(~finite)[0]
+            if np.isfinite(value := values[tuple(index)]):
+                raise InputError(
+                    f"{where} has {value:g} in view {index[0]}, but the store's float16 ends at 65504. "
+                    "Scale the values down."
+                )
+            raise InputError(
+                f"{where} has {'a NaN' if np.isnan(value) else 'an infinity'} in view {index[0]}. "
+                + ("Write 0 where depth is unknown." if self.is_depth else "Extract its features again.")
+            )
+        if self.is_depth and row.min() < 0:
+            raise InputError(f"{where} has a depth of {row.min():g} m. Write 0 where depth is unknown.")
+        return row
+
+    def features(self, encoder: str | None, rig: Rig) -> Features:
+        side = math.isqrt(math.prod(self.shape[1:-1]))
+        encoder = encoder or f"unnamed:{sha256(self.file.path)[:12]}"
+        return Features(encoder=encoder, width=self.shape[-1], rig=rig, side=side)
+
+
+def plan_views(file: FeatureFile, users: Users, width: int | None) -> ArrayPlan:
+    shape = _common_shape(file, users)
+    if len(shape) != 2 or shape[0] != len(VIEW_RIG) or 0 in shape:
+        raise _wrong_shape(file, users, shape, f"{len(VIEW_RIG)} views x width", "--views")
+    if width is None:
+        width = HAMT_FEATURES if shape[1] == HAMT_WIDTH else shape[1]
+        if width != shape[1]:
+            logger.info(
+                f"{file.path} is {HAMT_WIDTH} wide, like HAMT's files: keeping the {width} features and dropping the "
+                f"logits after them. --view-width {HAMT_WIDTH} keeps all."
+            )
+    if not 1 <= width <= shape[1]:
+        raise InputError(f"--view-width is {width}, but {file.path} is {shape[1]} wide. Give 1 to {shape[1]}.")
+    return ArrayPlan(file, (shape[0], width))
+
+
+def plan_patches(file: FeatureFile, users: Users) -> ArrayPlan:
+    shape = _common_shape(file, users)
+    if len(shape) != 3 or shape[0] != len(PATCH_RIG) or 0 in shape or math.isqrt(shape[1]) ** 2 != shape[1]:
+        needed = f"{len(PATCH_RIG)} views x a square number of patches (no class token) x width"
+        raise _wrong_shape(file, users, shape, needed, "--patches")
+    return ArrayPlan(file, shape)
+
+
+def plan_depth(file: FeatureFile, users: Users, patches: ArrayPlan) -> ArrayPlan:
+    views, cells, _ = patches.shape
+    side, shape = math.isqrt(cells), _common_shape(file, users)
+    if shape not in ((views, side, side), (views, cells)):
+        raise _wrong_shape(file, users, shape, f"{views} views x {side} x {side}, one depth a patch", "--depth")
+    return ArrayPlan(file, (views, cells), is_depth=True)
+
+
+def _common_shape(file: FeatureFile, users: Users) -> tuple[int, ...]:
+    shapes = {key: shape for key in users if (shape := file.shape(key)) is not None}
+    if missing := [key for key in users if key not in shapes]:
+        raise InputError(
+            f"{file.path} lacks {len(missing)} of the {len(users)} panoramas on the routes, such as {missing[0]} "
+            f"({users[missing[0]]}). Give features for every <scan>_<viewpoint>, or remove those routes."
+        )
+    [(usual, _)] = Counter(shapes.values()).most_common(1)
+    for key, shape in shapes.items():
+        if shape != usual:
+            raise InputError(
+                f"{file.path}: panorama {key} has shape {shape}, but the others have {usual}. "
+                "Extract them all with one encoder."
+            )
+    return usual
+
+
+def _wrong_shape(file: FeatureFile, users: Users, shape: tuple[int, ...], needed: str, flag: str) -> InputError:
+    return InputError(
+        f"{file.path}: panorama {next(iter(users))} has shape {shape}, but {flag} needs {needed}. "
+        "Give a file of that shape."
+    )
+
+
+def write_store(folder: Path, keys: list[str], plans: Mapping[str, ArrayPlan]) -> StoreFiles:
+    (folder / "store").mkdir()
+    write_json(folder / "store/keys.json", keys)
+    return StoreFiles(
+        panoramas=len(keys),
+        keys=StoredFile.describe(folder, "store/keys.json"),
+        arrays={name: _write_array(folder, f"store/{name}.npy", keys, plan) for name, plan in plans.items()},
+    )
+
+
+def _write_array(folder: Path, name: str, keys: list[str], plan: ArrayPlan) -> StoredFile:
+    # Plain writes, since a full disk under a memory map kills the process without an error to report.
+    with (folder / name).open("xb") as file:
+        header = {"descr": "<f2", "fortran_order": False, "shape": (len(keys), *plan.shape)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for key in tqdm(keys, desc=name, unit=" panoramas", leave=False, disable=None):
+            file.write(plan.row(key).tobytes())
+    return StoredFile.describe(folder, name)
