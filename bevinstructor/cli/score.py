@@ -1,0 +1,45 @@
+"""`bevinstructor score`."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+
+def score(
+    predictions: Annotated[Path, Argument(help="What `generate` wrote, or another speaker's output file.")],
+    references: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The routes with human instructions. Optional if the predictions carry them."),
+    ] = None,
+    connectivity: Annotated[
+        Path | None, Option(metavar="DIR", help="The folder of <scan>_connectivity.json files, for turn accuracy.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object instead of a table.")] = False,
+    tokenizer: Annotated[
+        Literal["r2r", "ptb", "none"], Option(help="The R2R splitter, COCO's PTB tokenizer, or the texts as they are.")
+    ] = "r2r",
+    corenlp: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="The CoreNLP 3.6.0 jars, for SPICE. Default: $BEVINSTRUCTOR_CORENLP."),
+    ] = None,
+    java_metrics: Annotated[bool, Option(help="Compute METEOR and SPICE, which are the slow ones.")] = True,
+    log_to: Annotated[
+        Path | None, Option(metavar="RUN", help="A training run's folder. The scores are added to its MLflow run.")
+    ] = None,
+) -> None:
+    """Score generated instructions against human ones."""
+    from bevinstructor.inference.scoring import format_scores, score_file
+
+    scores = score_file(
+        predictions, references, connectivity, tokenizer=tokenizer, corenlp=corenlp, java_metrics=java_metrics
+    )
+    typer.echo(scores.model_dump_json() if as_json else format_scores(scores))
+    if log_to:
+        with redirect_stdout(sys.stderr):  # whatever MLflow prints must not follow the JSON
+            from bevinstructor.training.tracking import log_scores
+
+            log_scores(log_to, predictions.stem, scores.metrics())
