@@ -14,7 +14,7 @@ def prepare(
     connectivity: Annotated[Path, Option(metavar="DIR", help="The folder of <scan>_connectivity.json files.")],
     views: Annotated[Path, Option(metavar="FILE", help="Features of 36 views a panorama, as HDF5 or TSV.")],
     # An option takes one value, so the files after the first --routes arrive as arguments.
-    more_routes: Annotated[list[Path] | None, Argument(hidden=True, metavar="")] = None,
+    more_routes: Annotated[list[Path] | None, Argument(hidden=True, metavar="FILE")] = None,
     patches: Annotated[Path | None, Option(metavar="FILE", help="Patch maps of 12 level views, for the BEV.")] = None,
     depth: Annotated[Path | None, Option(metavar="FILE", help="A depth for each patch, in units of 10 m.")] = None,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to create.")] = Path("data_shards/default"),

@@ -1,10 +1,11 @@
 """Reading R2R and REVERIE route files."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, StrictStr, ValidationError
 
 from bevinstructor.data.validation import first_problem
 from bevinstructor.errors import InputError
@@ -44,7 +45,7 @@ class _Fields(BaseModel):
     scan: Name
     path: Annotated[list[Name], Field(min_length=1)]
     heading: FiniteFloat
-    instructions: list[Annotated[str, Field(min_length=1, coerce_numbers_to_str=False)]] | None = None
+    instructions: list[StrictStr] | None = None
 
 
 def split_name(path: Path) -> str:
@@ -90,11 +91,20 @@ def _parse_entry(entry: Any, where: str) -> RouteEntry:
         fields = _Fields.model_validate(entry)
     except ValidationError as error:
         raise InputError(f"{where} (route {route_id}): {first_problem(error)}. Correct or remove it.") from None
+    if abs(fields.heading) > 2 * math.tau:
+        raise InputError(
+            f"{where} (route {route_id}) has heading {fields.heading:g}, which looks like degrees. Give it in radians."
+        )
+    if "instruction" in entry and "instructions" not in entry:
+        raise InputError(f"{where} (route {route_id}) has `instruction`. Put its text in a list named `instructions`.")
+    instructions = tuple(" ".join(text.split()) for text in fields.instructions or ())
+    if "" in instructions:
+        raise InputError(f"{where} (route {route_id}) has an empty instruction. Remove it from the route's list.")
     return RouteEntry(
         id=route_id,
         scan=fields.scan,
         path=tuple(fields.path),
         heading=fields.heading,
-        instructions=tuple(" ".join(text.split()) for text in fields.instructions or ()),
+        instructions=instructions,
         source={name: value for name, value in entry.items() if name not in TEXT_FIELDS},
     )

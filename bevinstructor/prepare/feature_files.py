@@ -1,6 +1,7 @@
 """Users' feature files, HDF5 or TSV, read one panorama at a time."""
 
 import base64
+import codecs
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -59,7 +60,7 @@ class TsvFile:
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self.path, self._file = path, file
         self._lines: dict[str, tuple[int, int, int]] = {}  # line number, offset in the file, bytes once decoded
-        offset = 0
+        offset = file.seek(len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0)
         for number, line in enumerate(file, start=1):
             if line.strip():
                 key, encoded = self._parse(line, number)
@@ -69,13 +70,13 @@ class TsvFile:
             offset += len(line)
 
     def _parse(self, line: bytes, number: int) -> tuple[str, bytes]:
-        columns = [column.strip() for column in line.split(b"\t")]
+        columns = [column.strip().strip(b'"') for column in line.split(b"\t")]
         if len(columns) < 6:
             raise InputError(
                 f"{self.path}, line {number} has {len(columns)} of the 6 tab-separated columns: scanId, viewpointId, "
                 f"image_w, image_h, vfov, features. {COPY_AGAIN}"
             )
-        scan, viewpoint = (column.decode("utf-8-sig", errors="replace") for column in columns[:2])
+        scan, viewpoint = (column.decode(errors="replace") for column in columns[:2])
         return panorama_key(scan, viewpoint), columns[5]
 
     def shape(self, key: str) -> tuple[int, ...] | None:

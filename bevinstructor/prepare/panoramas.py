@@ -91,7 +91,13 @@ def plan_depth(file: FeatureFile, users: Users, patches: ArrayPlan) -> ArrayPlan
     side, shape = math.isqrt(cells), _common_shape(file, users)
     if shape not in ((views, side, side), (views, cells)):
         raise _wrong_shape(file, users, shape, f"{views} views x {side} x {side}, one depth a patch", "--depth")
-    return ArrayPlan(file, (views, cells), is_depth=True)
+    plan, key = ArrayPlan(file, (views, cells), is_depth=True), next(iter(users))
+    if (median_m := np.median(plan.row(key))) > DEPTH_UNIT_M:
+        logger.warning(
+            f"{file.path}: panorama {key} has a median depth of {median_m:g} m, since depth files count in units of "
+            f"{DEPTH_UNIT_M:g} m. If this one is in metres, divide it by {DEPTH_UNIT_M:g} and prepare again."
+        )
+    return plan
 
 
 def _common_shape(file: FeatureFile, users: Users) -> tuple[int, ...]:

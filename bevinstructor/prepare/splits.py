@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bevinstructor.data.graphs import Graphs
-from bevinstructor.data.leaks import is_held_out, refuse_leaks
+from bevinstructor.data.leaks import refuse_leaks
 from bevinstructor.data.route import Route, Step
 from bevinstructor.data.routes import RouteEntry, read_routes, split_name
 from bevinstructor.data.store import panorama_key
@@ -23,19 +23,18 @@ def read_splits(files: Sequence[Path]) -> dict[Path, list[RouteEntry]]:
         named[name] = file
     splits = {file: read_routes(file) for file in files}
     for file, entries in splits.items():
-        if all(len(entry.path) == 1 for entry in entries):
-            raise InputError(
-                f"{file} gives only the start viewpoint of each route, such as route {entries[0].id}, as the "
-                "leaderboards' test splits do. A speaker needs the whole path: leave this file out."
-            )
+        _refuse_start_only(file, entries)
     scans = {split_name(file): {entry.scan for entry in entries} for file, entries in splits.items()}
-    refuse_leaks(scans, filter(_is_for_training, scans))
+    refuse_leaks(scans, [name for name in scans if "train" in name.lower() or "aug" in name.lower()])
     return splits
 
 
-def _is_for_training(name: str) -> bool:
-    # A name such as val_train_unseen is held out whatever else it says. `train` refuses it if asked to use it.
-    return ("train" in name.lower() or "aug" in name.lower()) and not is_held_out(name)
+def _refuse_start_only(file: Path, entries: Sequence[RouteEntry]) -> None:
+    if all(len(entry.path) == 1 for entry in entries):
+        raise InputError(
+            f"{file} gives only the start viewpoint of each route, such as route {entries[0].id}, as the "
+            "leaderboards' test splits do. A speaker needs the whole path: leave this file out."
+        )
 
 
 def build_route(entry: RouteEntry, file: Path, graphs: Graphs, objects: ObjectNames | None) -> Route:
