@@ -2,6 +2,7 @@
 
 import re
 import string
+import unicodedata
 
 _RUNS = re.compile(r"\w+|\W+")
 _PUNCTUATION = frozenset(string.punctuation)
@@ -30,4 +31,5 @@ def split_words(text: str) -> list[str]:
 
 def r2r_tokenize(text: str) -> str:
     """The text as the scorers read it: its tokens, with a space between them."""
-    return " ".join(split_words(collapse_whitespace(text)))
+    composed = unicodedata.normalize("NFC", text)  # the splitter would cut a word at a separate accent
+    return " ".join(split_words(collapse_whitespace(composed)))

@@ -111,9 +111,8 @@ def format_scores(scores: Scores) -> str:
         rows.append((label, *(_cell(column, name) for column in columns)))
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    labels = {name: label for label, name in _ROWS.items()}
-    gaps = {name: reason for column in columns for name, reason in column.unavailable.items()}
-    return "\n".join([*table, *(f"{labels[name]}: {reason}" for name, reason in gaps.items()), *scores.notes])
+    reasons = dict.fromkeys(reason for column in columns for reason in column.unavailable.values())
+    return "\n".join([*table, *reasons, *scores.notes])
 
 
 _ROWS = {
@@ -238,7 +237,7 @@ def _score(cases: list[_Case], tokenizer: Tokenizer, corenlp: Path | None, java_
         try:
             if java_metrics:
                 return metric(texts, references)
-            unavailable[name] = "The metrics that need Java were switched off. Score again with them on."
+            unavailable[name] = "METEOR and SPICE were switched off. Score again with --java-metrics."
         except Unavailable as error:
             unavailable[name] = str(error)
         return None
@@ -272,12 +271,14 @@ def _turns(cases: list[_Case]) -> tuple[int, int]:
     paths, headings = [], []
     for case in cases:
         if case.route is None:
-            raise Unavailable("The predictions do not carry their paths. Give --references and --connectivity.")
+            raise Unavailable("Turn accuracy needs the routes' paths. Give --references and --connectivity.")
         if case.positions is None:
-            raise Unavailable("It needs the viewpoints' positions. Give --connectivity, the folder of graphs.")
+            raise Unavailable("Turn accuracy needs positions. Give --connectivity, the folder of graphs.")
         paths.append(case.positions)
         headings.append(case.route.heading)
     right, judged = turn_accuracy([case.text for case in cases], paths, headings)
     if not judged:
-        raise Unavailable("No route with a clear turn has a text that names one side. Score more routes.")
+        raise Unavailable(
+            "No route with a clear turn has a text that names one side, so no turn is judged. Score more routes."
+        )
     return right, judged

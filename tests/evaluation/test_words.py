@@ -27,6 +27,10 @@ def test_cases_worked_by_hand(text, words):
     assert split_words(text) == words
 
 
+def test_an_accent_is_one_letter_however_it_is_stored():
+    assert r2r_tokenize("Cafe\u0301s") == "caf\u00e9s"
+
+
 @given(TEXTS)
 def test_only_case_and_whitespace_are_lost(text):
     words = split_words(text)
