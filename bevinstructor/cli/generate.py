@@ -1,0 +1,18 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def generate(
+    model: Annotated[Path, typer.Argument(help="A run's `model` folder.")],
+    data: Annotated[Path, typer.Option(help="A folder that `prepare` wrote.")],
+    split: Annotated[str, typer.Option(help="Named after its routes file, such as R2R_val_unseen.")],
+    out: Annotated[Path, typer.Option(help="The JSON file to write.")],
+    overrides: Annotated[list[str] | None, typer.Argument(help="Such as strategy=beam refine=2.")] = None,
+) -> None:
+    """Write an instruction for every route of a split."""
+    from bevinstructor.inference.generate import generate as run
+
+    descriptions = run(model, data, split, out, overrides or [])
+    typer.echo(f"Wrote {len(descriptions)} instructions to {out}.")

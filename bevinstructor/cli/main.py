@@ -1,0 +1,29 @@
+"""The `bevinstructor` command."""
+
+import logging
+import sys
+
+import typer
+
+from bevinstructor.cli import demo, generate, prepare, score, train
+from bevinstructor.errors import InputError
+
+app = typer.Typer(
+    help="Turns the panoramas along a route into directions.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (demo.demo, prepare.prepare, train.train, generate.generate, score.score):
+    app.command()(command)
+
+
+def main() -> None:
+    logger = logging.getLogger("bevinstructor")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        app()
+    except InputError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,82 @@
+"""Training on Ray Train: the workers."""
+
+import logging
+import os
+import secrets
+from typing import Any
+
+import ray
+import ray.train
+import torch
+from ray.train.torch import TorchTrainer, get_device
+
+from bevinstructor.config import Config
+from bevinstructor.errors import InputError
+from bevinstructor.training.plan import Plan
+from bevinstructor.training.run import Record
+from bevinstructor.training.tracking import Tracker
+
+SHOWN = (
+    "train/text_loss",
+    "speed/instructions_per_s",
+    "val/loss",
+    "val/wrong_route_gap",
+    "val/cider",
+    "val/turn_accuracy",
+)
+SHOW_EVERY = 5  # reports of the training loss
+
+
+def scaling(config: Config) -> ray.train.ScalingConfig:
+    """A GPU for each worker, or else an equal share of the cores."""
+    cluster = ray.cluster_resources()
+    gpus, cpus = int(cluster.get("GPU", 0)), int(cluster.get("CPU", 0))
+    use_gpu = config.device == "cuda" or (config.device == "auto" and gpus > 0)
+    if config.workers > (have := gpus if use_gpu else cpus):
+        raise InputError(
+            f"workers is {config.workers}, but Ray has {have} {'GPUs' if use_gpu else 'CPUs'}. "
+            f"Lower workers{', or set device=cpu' if use_gpu else ''}."
+        )
+    nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+    share = max(n for n in range(1, max(nodes) + 1) if n == 1 or sum(cores // n for cores in nodes) >= config.workers)
+    resources = {"CPU": 1, "GPU": 1} if use_gpu else {"CPU": share}
+    return ray.train.ScalingConfig(num_workers=config.workers, use_gpu=use_gpu, resources_per_worker=resources)
+
+
+def _work(given: dict[str, Any]) -> None:
+    plan: Plan = given["plan"]
+    device = get_device()
+    os.environ["DS_ACCELERATOR"] = device.type  # read when DeepSpeed is imported
+    torch.set_num_threads(given["threads"])
+    from bevinstructor.training.stages import train_speaker
+
+    logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
+    tracker = Tracker(plan.config.out, given["record"]) if ray.train.get_context().get_world_rank() == 0 else None
+
+    def report(task: str, step: int, metrics: dict[str, float], samples: list[dict[str, Any]]) -> None:
+        validated = "val/loss" in metrics
+        if tracker:
+            tracker.log(task, step, metrics, samples)
+            if validated or step % (SHOW_EVERY * plan.config.log_every) == 0:
+                shown = [f"{name} {metrics[name]:.3f}" for name in SHOWN if name in metrics]
+                print(f"{task} step {step}:", ", ".join(shown), flush=True)
+        if validated:
+            ray.train.report({"task": task, "step": step, **metrics})
+
+    train_speaker(plan, device, report)
+
+
+def run_workers(plan: Plan, record: Record, resources: ray.train.ScalingConfig) -> None:
+    trainer = TorchTrainer(
+        _work,
+        train_loop_config={"plan": plan, "record": record, "threads": resources.resources_per_worker["CPU"]},
+        scaling_config=resources,
+        run_config=ray.train.RunConfig(name=secrets.token_hex(4), storage_path=str(plan.config.out / "ray")),
+    )
+    try:
+        trainer.fit()
+    except ray.train.WorkerGroupError as error:
+        for failure in error.worker_failures.values():
+            if isinstance(failure, InputError):
+                raise InputError(str(failure)) from None
+        raise

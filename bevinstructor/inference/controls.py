@@ -1,0 +1,41 @@
+"""Two controls, which show whether a model uses its input at all, and whether it sees."""
+
+import random
+from collections.abc import Sequence
+
+from bevinstructor.data.route import Route
+from bevinstructor.errors import InputError
+
+
+def _donors(routes: Sequence[Route], seed: int) -> list[Route]:
+    """For each route another, from another building where there is one."""
+    by_building = len({route.scan for route in routes}) > 1
+    kinds = [route.scan if by_building else " ".join(step.key for step in route.steps) for route in routes]
+    if len(set(kinds)) < 2:
+        raise InputError("A control needs at least two different routes, but the split has one. Use a larger split.")
+    rng, donors = random.Random(seed), []
+    for kind in kinds:
+        while kinds[other := rng.randrange(len(routes))] == kind:
+            pass
+        donors.append(routes[other])
+    return donors
+
+
+def wrong_route(routes: Sequence[Route], seed: int = 0) -> list[Route]:
+    pairs = zip(routes, _donors(routes, seed), strict=True)
+    return [route.model_copy(update={"steps": donor.steps, "target": donor.target}) for route, donor in pairs]
+
+
+def wrong_images(routes: Sequence[Route], seed: int = 0) -> list[Route]:
+    """The true positions and headings, with another route's panoramas spread over them."""
+    swapped = []
+    for route, donor in zip(routes, _donors(routes, seed), strict=True):
+        stretch = (len(donor.steps) - 1) / max(1, len(route.steps) - 1)
+        steps = [
+            step.model_copy(update={"key": donor.steps[round(t * stretch)].key}) for t, step in enumerate(route.steps)
+        ]
+        swapped.append(route.model_copy(update={"steps": tuple(steps)}))
+    return swapped
+
+
+CONTROLS = {"wrong_route": wrong_route, "wrong_images": wrong_images}

@@ -1,0 +1,43 @@
+"""Landmark-guided refinement (the paper's Section 3.4)."""
+
+from dataclasses import dataclass
+
+from bevinstructor.config import DecodeConfig
+from bevinstructor.data.prompts import Prompter
+from bevinstructor.data.route import Route
+from bevinstructor.inference.decoding import Dialogue
+from bevinstructor.inference.search import Search
+from bevinstructor.text import Lexicon, merge_landmarks
+
+MAX_LANDMARK_TOKENS = 48
+
+
+@dataclass(frozen=True)
+class Description:
+    drafts: list[str]  # one for each step of refinement
+    landmarks: list[str]  # those that the last draft was given
+    complete: bool  # False if the text ran into the token limit
+
+    @property
+    def text(self) -> str:
+        return self.drafts[-1]
+
+
+def refine(
+    route: Route, steps: int, prompter: Prompter, lexicon: Lexicon, config: DecodeConfig
+) -> Dialogue[Description]:
+    """0 steps: the instruction alone. 1: landmarks first. Each further step adds the last draft's landmarks."""
+    predicted: list[str] = []
+    if steps:
+        brief = config.model_copy(update={"max_tokens": MAX_LANDMARK_TOKENS})
+        answer = yield prompter.landmark_task(0, route), Search(brief, prompter.end, route.id, may_be_empty=True)
+        predicted = prompter.read_landmarks(answer.tokens, answer.ended)
+    drafts: list[str] = []
+    for step in range(max(1, steps)):
+        landmarks = merge_landmarks(lexicon.landmarks(drafts[-1]) if drafts else [], predicted)
+        answer = yield (
+            prompter.instruction_task(0, route, landmarks),
+            Search(config, prompter.end, f"{route.id} {step}"),
+        )
+        drafts.append(prompter.decode(answer.tokens))
+    return Description(drafts, landmarks, answer.ended)

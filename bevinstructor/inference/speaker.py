@@ -1,0 +1,57 @@
+"""A trained speaker."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from bevinstructor.config import DecodeConfig
+from bevinstructor.data.dataset import Dataset
+from bevinstructor.data.observations import observe
+from bevinstructor.data.prompts import Prompter
+from bevinstructor.data.route import Route
+from bevinstructor.inference.decoding import decode, route_prompts
+from bevinstructor.inference.refinement import Description, refine
+from bevinstructor.inference.saved import Card, load_weights
+from bevinstructor.models.base import Base
+from bevinstructor.models.runtime import place
+from bevinstructor.models.speaker import SpeakerModel
+from bevinstructor.text import Lexicon
+
+ENCODE_ROUTES = 8  # at a time
+
+
+@dataclass(frozen=True)
+class Speaker:
+    model: SpeakerModel
+    prompter: Prompter
+    lexicon: Lexicon
+
+    @classmethod
+    def load(cls, folder: Path, device: torch.device, dtype: torch.dtype, llm: str | None = None) -> "Speaker":
+        card = Card.read(folder)
+        base = Base.find(llm or card.model.llm)
+        card.check_base(base, folder)
+        prompter = Prompter(base.folder, card.model.name_target)
+        model = SpeakerModel(card.model, card.features, base.load(dtype))
+        load_weights(model.own_parameters(), folder)
+        return cls(place(model, device, dtype).eval(), prompter, card.lexicon)
+
+    def _prompts(self, routes: Sequence[Route], data: Dataset) -> Iterator[Tensor]:
+        model = self.model
+        for start in range(0, len(routes), ENCODE_ROUTES):
+            seen = observe(routes[start : start + ENCODE_ROUTES], data, model.config)
+            yield from route_prompts(model.language, model.encoder(seen.to(model.language.head.weight.device))[0])
+
+    def describe(
+        self, routes: Sequence[Route], data: Dataset, config: DecodeConfig, progress: bool = False
+    ) -> list[Description]:
+        """A route is encoded once, for its landmarks and all of its drafts."""
+        steps = config.refinements(self.model.config)
+        dialogues = (refine(route, steps, self.prompter, self.lexicon, config) for route in routes)
+        results = decode(self.model.language, zip(self._prompts(routes, data), dialogues, strict=True), config)
+        by_index = dict(iter(tqdm(results, total=len(routes), unit="route", disable=None if progress else True)))
+        return [by_index[index] for index in range(len(routes))]

@@ -1,0 +1,62 @@
+"""The frozen base model's files: finding, checking and identifying them, all without loading the weights."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from huggingface_hub import snapshot_download
+from safetensors import SafetensorError, safe_open
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
+
+from bevinstructor.errors import InputError
+
+FAMILIES = ("llama", "mistral", "qwen2")  # the model types whose layers are LLaMA's
+
+
+@dataclass(frozen=True)
+class Base:
+    name: str
+    folder: Path
+    config: PreTrainedConfig
+
+    @classmethod
+    def find(cls, name: str) -> "Base":
+        """A folder, or a Hugging Face name, which is fetched unless it is cached."""
+        folder = Path(name)
+        try:
+            if not folder.is_dir():
+                patterns = ["*.json", "model*.safetensors", "tokenizer.model", "merges.txt"]
+                folder = Path(snapshot_download(name, allow_patterns=patterns))
+            config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"Cannot open the base model {name!r}: {str(error).splitlines()[0]}\n"
+                f"Name a folder in Hugging Face's layout, or fetch the model with `hf download`."
+            ) from None
+        if config.model_type not in FAMILIES:
+            raise InputError(f"{name} is a {config.model_type} model. Choose one of type {', '.join(FAMILIES)}.")
+        if not any(folder.glob("model*.safetensors")):
+            raise InputError(f"{folder} has no model*.safetensors. Save it again with transformers' save_pretrained.")
+        return cls(name, folder, config)
+
+    def fingerprint(self) -> str:
+        """A hash of every matrix's first row. It tells fine-tunes apart, and ignores file names and sharding."""
+        rows = {}
+        for path in self.folder.glob("model*.safetensors"):
+            try:
+                with safe_open(path, "pt") as file:
+                    for key in file.keys():  # noqa: SIM118
+                        if key.endswith("proj.weight"):
+                            rows[key] = file.get_slice(key)[0].bfloat16().view(torch.int16).numpy().tobytes()
+            except SafetensorError as error:
+                raise InputError(f"{path} is damaged ({error}). Fetch it again.") from None
+        return hashlib.sha256(b"".join(rows[key] for key in sorted(rows))).hexdigest()[:16]
+
+    def load(self, dtype: torch.dtype) -> PreTrainedModel:
+        model, report = AutoModelForCausalLM.from_pretrained(
+            self.folder, dtype=dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        )
+        if report["missing_keys"]:
+            raise InputError(f"{self.folder} lacks the weights {min(report['missing_keys'])}. Fetch it again.")
+        return model

@@ -1,0 +1,46 @@
+"""Depth consistency (Eq. 5).
+
+U panoramas, K cameras, N patches, F their width, M reference points a camera, E depth bins.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from bevinstructor.config import BEVConfig
+from bevinstructor.models.bev.grid import Sightlines
+
+
+class DepthConsistency(nn.Module):
+    def __init__(self, config: BEVConfig, feature_width: int, side: int) -> None:
+        super().__init__()
+        self.side, self.bins = side, config.depth_bins
+        self.bin_m = config.radius_m * math.sqrt(2) / config.depth_bins  # the bins reach the grid's corners
+        self.narrow = nn.Linear(feature_width, config.depth_width)
+        self.conv = nn.Conv2d(config.depth_width, config.depth_bins, 3, padding=1)
+
+    def soft_bins(self, depth_m: Tensor) -> Tensor:
+        """The paper's parameter-free D: a depth as a distribution over the bins, one bin wide."""
+        place = (depth_m.float() / self.bin_m - 0.5).clamp(0, self.bins - 1)
+        return (-0.5 * (torch.arange(self.bins, device=place.device) - place[..., None]) ** 2).softmax(-1)
+
+    def logits(self, patches_UKNF: Tensor) -> Tensor:
+        """[U * K, E, side, side]."""
+        hidden = self.narrow(patches_UKNF).relu().flatten(0, 1).unflatten(1, (self.side, self.side))
+        return self.conv(hidden.permute(0, 3, 1, 2)).float()
+
+    def weights(self, logits: Tensor, sight: Sightlines) -> Tensor:
+        """w, [U, K, M]."""
+        cameras = len(sight.pixel_KM2)
+        grid = sight.pixel_KM2.repeat(len(logits) // cameras, 1, 1)[:, :, None]
+        at_points = F.grid_sample(logits, grid, padding_mode="border", align_corners=False)
+        predicted_UKEM = at_points.squeeze(-1).unflatten(0, (-1, cameras)).softmax(2)
+        own_KEM = F.normalize(self.soft_bins(sight.depth_KM), dim=-1).mT
+        return (predicted_UKEM * own_KEM).sum(2) * predicted_UKEM.square().sum(2).rsqrt()
+
+    def loss(self, logits: Tensor, depth_UKN: Tensor) -> Tensor:
+        """Each panorama's cross-entropy, summed over the patches whose depth is known."""
+        log_UKNE = logits.flatten(2).mT.unflatten(0, depth_UKN.shape[:2]).log_softmax(-1)
+        return -((self.soft_bins(depth_UKN) * log_UKNE).sum(-1) * (depth_UKN > 0)).sum((1, 2))

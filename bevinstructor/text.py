@@ -1,0 +1,94 @@
+"""English text: mirroring, and the landmarks that an instruction names."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+
+from pydantic import BaseModel, ConfigDict
+
+_OPPOSITES = {"left": "right", "right": "left"}
+# "right" as in "right next to the sofa" names no side.
+_NO_SIDE = (
+    r"(?<=\bstop )right|(?<=\bwait )right|(?<=\bstand )right"
+    r"|(?<=\bstopping )right|(?<=\bwaiting )right|(?<=\bstanding )right"
+)
+_SIDE = re.compile(
+    rf"\b(?:(?:{_NO_SIDE})(?! of\b)|(left|right)(?=(?:most|hand|wards?)?\b)|((?:counter|anti)[- ]?)?(clockwise))",
+    re.IGNORECASE,
+)
+
+
+def mirror_text(text: str) -> str:
+    """The instruction for the same route seen in a mirror."""
+
+    def swap(match: re.Match[str]) -> str:
+        side, counter, clockwise = match.groups()
+        if not (side or clockwise):
+            return match[0]
+        word = _OPPOSITES[side.casefold()] if side else "clockwise" if counter else "counterclockwise"
+        return word.upper() if match[0].isupper() else word.capitalize() if match[0][0].isupper() else word
+
+    return _SIDE.sub(swap, text)
+
+
+_ARTICLES = frozenset(["the", "a", "an", "another", "some", "two", "three", "both"])
+# Words that end a noun phrase, and nouns that place a landmark without being one.
+_BREAKS = _ARTICLES | frozenset(
+    """
+    about above across after against ahead all along and are around as at away back before behind below beneath
+    beside between beyond bottom but by center centre closest continue direction directly down edge end enter facing
+    far farthest first for forward from front furthest go has head here in inside into is it its just keep last
+    leading left level little make middle near nearest next of off on once one onto opposite or other out outside over
+    passed past proceed rest right s second side slightly so stand stop straight take that then there third this
+    through till to top toward towards turn u under underneath until up veer wait walk way when where which while will
+    with without you your
+    """.split()  # noqa: SIM905
+)
+_TOKEN = re.compile(r"[^\W\d_]+|[^\w\s-]|\d+")
+
+
+def _phrases(text: str) -> Iterator[tuple[bool, list[str]]]:
+    """Each run of content words, and whether an article came before it."""
+    after_article = False
+    for is_content, run in groupby(_TOKEN.findall(text.lower()), lambda word: word.isalpha() and word not in _BREAKS):
+        words = list(run)
+        if is_content:
+            yield after_article, words
+        after_article = words[-1] in _ARTICLES
+
+
+class Lexicon(BaseModel):
+    """The nouns that end noun phrases in the training text, and their common two-word forms."""
+
+    model_config = ConfigDict(frozen=True)
+
+    nouns: frozenset[str]
+    pairs: frozenset[str]
+
+    @classmethod
+    def fit(cls, texts: Iterable[str], min_count: int = 3) -> "Lexicon":
+        uses, heads, pairs = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
+        for text in texts:
+            for after_article, words in _phrases(text):
+                uses.update(words)
+                if after_article:
+                    heads[words[-1]] += 1
+                    pairs.update(zip(words[-2:-1], words[-1:], strict=False))
+        # Verbs and adjectives also end a phrase now and then, but only in a small share of their uses.
+        nouns = {word for word, count in heads.items() if count >= max(min_count, 0.25 * uses[word])}
+        common = {f"{a} {b}" for (a, b), count in pairs.items() if b in nouns and count >= max(10, 0.02 * heads[b])}
+        return cls(nouns=frozenset(nouns), pairs=frozenset(common))
+
+    def landmarks(self, text: str) -> list[str]:
+        """Each landmark once, in the order spoken."""
+        found = []
+        for _, words in _phrases(text):
+            for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
+                if word in self.nouns and after not in self.nouns:
+                    found.append(f"{before} {word}" if f"{before} {word}" in self.pairs else word)
+        return merge_landmarks(found)
+
+
+def merge_landmarks(*lists: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(name for names in lists for name in names))

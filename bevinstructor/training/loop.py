@@ -1,0 +1,123 @@
+"""The one training loop."""
+
+import math
+import random
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from bevinstructor.config import Config, OptimConfig
+from bevinstructor.errors import InputError
+from bevinstructor.training.checkpoints import Checkpoints, State
+from bevinstructor.training.engine import Engine
+from bevinstructor.training.ranks import total
+from bevinstructor.training.task import Task
+
+T = TypeVar("T")
+Report = Callable[[str, int, dict[str, float], list[dict[str, Any]]], None]  # task, step, metrics, samples
+
+MAX_SKIPS_IN_A_ROW = 5
+
+
+@dataclass(frozen=True)
+class Budget:
+    steps: int
+    seconds: float = math.inf
+
+    def used(self, step: float, seconds: float) -> float:
+        return max(step / self.steps, seconds / self.seconds)
+
+
+def rate_at(used: float, optim: OptimConfig) -> float:
+    """The share of the peak learning rate, when `used` of the budget is spent."""
+    if used < optim.ramp:
+        return used / optim.ramp
+    left = max(0.0, 1 - used) / (1 - optim.ramp)
+    return {"constant": 1.0, "linear": left, "cosine": math.sin(left * math.pi / 2) ** 2}[optim.schedule]
+
+
+def _one_ahead(items: Iterator[T]) -> Iterator[T]:
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items)
+        while True:
+            item, coming = coming.result(), pool.submit(next, items)
+            yield item
+
+
+class _Meter:
+    """Means and throughput since the last report."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, list[float]] = defaultdict(list)
+
+    def add(self, values: dict[str, float]) -> None:
+        for name, value in values.items():
+            self.values[name].append(value)
+
+    def take(self) -> dict[str, float]:
+        means = {name: fmean(values) for name, values in self.values.items()}
+        self.values.clear()
+        seconds = means.pop("seconds")
+        rates = {f"speed/{name}_per_s": means.pop(name) / seconds for name in ("instructions", "target_tokens")}
+        return {"speed/data_wait_share": means.pop("waited") / seconds, **rates, **means}
+
+
+def fit(task: Task, engine: Engine, budget: Budget, config: Config, checkpoints: Checkpoints, report: Report) -> State:
+    state, meter, skips = checkpoints.state(), _Meter(), 0
+    if state.step:
+        checkpoints.restore(engine, state)
+    batches = _one_ahead(task.batches(state.step))
+    rank, clock = dist.get_rank(), time.monotonic()
+    while not state.done:
+        began = time.monotonic()
+        # Dropout is a function of the step, so resuming needs no generator state.
+        torch.manual_seed(random.Random(f"{config.seed} {task.name} {state.step} {rank}").getrandbits(63))
+        task.model.train()
+        parts = next(batches)
+        waited = time.monotonic() - began
+        losses = engine.accumulate(parts, task.loss_weights)
+        rate = rate_at(budget.used(state.step + 0.5, state.seconds), config.optim)
+        norm = engine.update(rate)
+        state.step += 1
+
+        skips = 0 if math.isfinite(norm) else skips + 1
+        state.skipped += bool(skips)
+        if skips >= MAX_SKIPS_IN_A_ROW or state.skipped == state.step >= budget.steps:
+            raise InputError(
+                f"Training diverged: the gradient was not finite in {skips} steps up to {task.name} step "
+                f"{state.step}. Lower the learning rates."
+            )
+        now = time.monotonic()
+        times = {"seconds": now - began, "waited": waited, "elapsed": now - clock}
+        work = {
+            "instructions": sum(part.instructions for part in parts),
+            "target_tokens": sum(part.counts["text"] for part in parts),
+        }
+        # Every rank takes rank 0's clock, so that all stop at the same step.
+        shared = total(work | {name: value * (rank == 0) for name, value in times.items()}, engine.device)
+        state.seconds, clock = state.seconds + shared.pop("elapsed"), now
+        state.done = budget.used(state.step, state.seconds) >= 1
+        meter.add(shared | {"train/rate": rate})
+        if not skips:
+            meter.add({"train/grad_norm": norm} | {f"train/{name}_loss": loss for name, loss in losses.items()})
+
+        if state.done or state.step % config.log_every == 0:
+            report(task.name, state.step, meter.take() | {"train/skipped_steps": state.skipped}, [])
+        validating = state.done or state.step % config.validation.every == 0
+        if validating:
+            task.model.eval()
+            with torch.no_grad():
+                result = task.validate()
+            if state.best_score is None or result.score >= state.best_score:
+                state.best_step, state.best_score = state.step, result.score
+            report(task.name, state.step, {f"val/{name}": v for name, v in result.metrics.items()}, result.samples)
+        if validating or state.step % config.checkpoint_every == 0:
+            checkpoints.save(engine, task, state)
+    return state

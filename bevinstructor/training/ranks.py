@@ -1,0 +1,23 @@
+"""What the workers tell each other. Every rank must make the same calls, in the same order."""
+
+from collections.abc import Mapping
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+
+T = TypeVar("T")
+
+
+def total(values: Mapping[str, float], device: torch.device) -> dict[str, float]:
+    """Each value summed over ranks."""
+    tensor = torch.tensor(list(values.values()), dtype=torch.float64, device=device)
+    dist.all_reduce(tensor)
+    return dict(zip(values, tensor.tolist(), strict=True))
+
+
+def gather(share: list[T]) -> list[T]:
+    """Every rank's list, joined in the order of the ranks."""
+    shares: list[list[T]] = [[] for _ in range(dist.get_world_size())]
+    dist.all_gather_object(shares, share)
+    return [item for part in shares for item in part]

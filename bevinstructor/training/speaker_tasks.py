@@ -1,0 +1,149 @@
+"""The speaker's two stages as tasks: the encoder's warm-up, and the whole model."""
+
+import math
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from bevinstructor.data.batches import Batch, Example, training_examples, training_texts
+from bevinstructor.data.dataset import Dataset
+from bevinstructor.data.observations import observe
+from bevinstructor.data.packing import pack
+from bevinstructor.data.prompts import Prompter
+from bevinstructor.data.tensors import Tensors
+from bevinstructor.evaluation.overlap import overlap_scores
+from bevinstructor.evaluation.turns import turn_accuracy
+from bevinstructor.inference.saved import WEIGHTS
+from bevinstructor.inference.speaker import Speaker
+from bevinstructor.models.base import Base
+from bevinstructor.models.queries import RouteTokens
+from bevinstructor.models.speaker import SpeakerModel
+from bevinstructor.models.warmup import RARE, PaddedText, WarmupModel
+from bevinstructor.training.plan import Plan
+from bevinstructor.training.ranks import gather, total
+from bevinstructor.training.task import Validation
+
+LOSS_ROUTES = 8  # in a batch of the validation loss
+SAMPLES = 10
+
+
+class RouteTask(ABC):
+    """Text from routes. The model has an `encoder` and a `text_loss`."""
+
+    model: nn.Module
+
+    def __init__(self, plan: Plan, base: Base, device: torch.device) -> None:
+        self.plan, self.config, self.device = plan, plan.config, device
+        self.data = Dataset(self.config.data)
+        self.prompter = Prompter(base.folder, self.config.model.name_target)
+        self.loss_weights: Mapping[str, float] = {"text": 1.0, "depth": self.config.model.bev.depth_loss}
+        routes = list(self.data.routes(self.config.splits.val))
+        random.Random(0).shuffle(routes)
+        self.val_routes = routes[: self.config.validation.routes]
+
+    @abstractmethod
+    def _text(self, examples: Sequence[Example]) -> tuple[Tensors, int]:
+        """The examples' text as the model takes it, and the number of its targets."""
+
+    def batch(self, examples: Sequence[Example]) -> Batch:
+        routes, mirrored = [example.route for example in examples], [example.mirrored for example in examples]
+        seen = observe(routes, self.data, self.config.model, mirrored, with_depth=True)
+        return Batch.of(seen, *self._text(examples), examples)
+
+    def batches(self, start: int) -> Iterator[Sequence[Batch]]:
+        for parts in training_examples(self.data, self.config, dist.get_rank(), start):
+            yield [self.batch(part) for part in parts]
+
+    def _losses(self) -> dict[str, float]:
+        """The instructions' loss with no landmarks given, and how much it rises when given another route."""
+        sums = dict.fromkeys(["own", "other", "tokens"], 0.0)
+        for start in range(0, len(self.val_routes), LOSS_ROUTES)[dist.get_rank() :: dist.get_world_size()]:
+            routes = self.val_routes[start : start + LOSS_ROUTES]
+            batch = self.batch([Example(route, route.instructions) for route in routes]).to(self.device)
+            own, _ = self.model.get_submodule("encoder")(batch.observations)
+            for name, route in (("own", own), ("other", RouteTokens(*(part.roll(1, 0) for part in own)))):
+                sums[name] += self.model.text_loss(route, batch.text).item()  # type: ignore[operator]
+            sums["tokens"] += batch.counts["text"]
+        own_sum, other_sum, tokens = total(sums, self.device).values()
+        return {"loss": own_sum / tokens, "wrong_route_gap": (other_sum - own_sum) / tokens}
+
+
+class WarmupTask(RouteTask):
+    name = "warmup"
+
+    def __init__(self, plan: Plan, base: Base, device: torch.device) -> None:
+        super().__init__(plan, base, device)
+        self.words = {token: word for word, token in enumerate(plan.common_tokens, RARE + 1)}
+        self.model = WarmupModel(self.config, plan.card.features, RARE + 1 + len(self.words))
+
+    def learning_rate(self, parameter: str) -> float:
+        return self.config.warmup.lr
+
+    def _text(self, examples: Sequence[Example]) -> tuple[Tensors, int]:
+        limit = self.config.text.max_tokens
+        texts = [
+            (index, [self.words.get(token, RARE) for token in self.prompter.answer(line)[:limit]])
+            for index, example in enumerate(examples)
+            for line in example.instructions
+        ]
+        return PaddedText.of(texts), sum(len(words) for _, words in texts)
+
+    def validate(self) -> Validation:
+        metrics = self._losses()
+        return Validation(-metrics["loss"], metrics)
+
+    def save(self, folder: Path, trained: Mapping[str, Tensor]) -> None:
+        folder.mkdir()
+        encoder = self.model.get_submodule("encoder").named_parameters("encoder")
+        save_file(_with_frozen(dict(encoder), trained), folder / WEIGHTS)
+
+
+class SpeakerTask(RouteTask):
+    name = "speaker"
+
+    def __init__(self, plan: Plan, base: Base, device: torch.device, dtype: torch.dtype) -> None:
+        super().__init__(plan, base, device)
+        model = SpeakerModel(self.config.model, plan.card.features, base.load(dtype))
+        self.model, self.speaker = model, Speaker(model, self.prompter, plan.card.lexicon)
+
+    def learning_rate(self, parameter: str) -> float:
+        optim = self.config.optim
+        if parameter.startswith("encoder."):
+            return optim.encoder_lr or optim.lr
+        return {"gate": optim.gate_lr, "offset": optim.scale_lr}.get(parameter.rpartition(".")[2]) or optim.lr
+
+    def _text(self, examples: Sequence[Example]) -> tuple[Tensors, int]:
+        lexicon = self.speaker.lexicon if self.config.model.landmarks else None
+        packed = pack(training_texts(examples, self.prompter, lexicon, self.config.text), len(examples))
+        return packed, len(packed.targets)
+
+    def validate(self) -> Validation:
+        metrics = self._losses()
+        size = math.ceil(len(self.val_routes) / dist.get_world_size())
+        routes, start = self.val_routes, dist.get_rank() * size
+        said = gather(self.speaker.describe(routes[start : start + size], self.data, self.config.decode))
+        texts = [description.text for description in said]
+        metrics |= overlap_scores(texts, [route.instructions for route in routes])
+        paths = [[step.position for step in route.steps] for route in routes]
+        right, judged = turn_accuracy(texts, paths, [route.steps[0].heading for route in routes])
+        metrics |= {"turns_judged": judged, **({"turn_accuracy": right / judged} if judged else {})}
+        samples = [
+            {"route": route.id, "landmarks": one.landmarks, "instruction": one.text, "references": route.instructions}
+            for route, one in zip(routes[:SAMPLES], said, strict=False)
+        ]
+        by_cider = self.config.validation.select == "cider"
+        return Validation(metrics["cider"] if by_cider else -metrics["loss"], metrics, samples)
+
+    def save(self, folder: Path, trained: Mapping[str, Tensor]) -> None:
+        self.plan.card.save(folder, _with_frozen(self.speaker.model.own_parameters(), trained))
+
+
+def _with_frozen(parameters: Mapping[str, nn.Parameter], trained: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """The fp32 master copy of each parameter that trains, and the others as they are."""
+    return {name: trained[name] if name in trained else p.detach().cpu() for name, p in parameters.items()}
