@@ -21,6 +21,11 @@ PRIVATE = {
     "RAY_DEDUP_LOGS": "0",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
+    # A CPU step is faster when glibc keeps freed tensors' pages and oneDNN keeps its kernel for every shape.
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**32),
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "8192",
+    "LRU_CACHE_CAPACITY": "8192",
 }
 
 

@@ -1,5 +1,5 @@
 # The whole speaker on SmolLM2-135M, sized for two CPU cores.
-steps: 1800
+steps: 1500
 batch: 8
 checkpoint_every: 100
 model:
@@ -14,4 +14,4 @@ model:
   adapter: {layers: 20}
 warmup: {steps: 4000, lr: 7.0e-4}
 optim: {lr: 1.0e-3, encoder_lr: 1.0e-4, gate_lr: 1.0e-2, scale_lr: 5.0e-3, weight_decay: 0.05}
-validation: {every: 600}
+validation: {every: 500}
