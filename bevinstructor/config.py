@@ -2,22 +2,27 @@
 
 import difflib
 from collections.abc import Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic import NonNegativeFloat as Amount
 from pydantic import NonNegativeInt as Count
 from pydantic import PositiveFloat as Positive
 from pydantic import PositiveInt as Size
+from ruamel.yaml import YAML, YAMLError
 
 from bevinstructor.errors import InputError
 
 RECIPES = Path(__file__).parent / "configs"
 
+
+def _split_list(value: Any) -> Any:
+    return [item.strip(" '\"") for item in value.strip("[]").split(",")] if isinstance(value, str) else value
+
+
+Listed = BeforeValidator(_split_list)  # typed as a,b or [a, b]
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 Device = Literal["auto", "cpu", "cuda"]
@@ -50,7 +55,7 @@ class BEVConfig(Section):
     cells: Size = 15  # along a side
     radius_m: Positive = 5.0  # from the agent to the grid's edge
     heights: Size = 4  # N_ref
-    height_range_m: tuple[float, float] = (-1.2, 2.0)  # about the camera
+    height_range_m: Annotated[tuple[float, float], Listed] = (-1.2, 2.0)  # about the camera
     width: Size = 768
     heads: Size = 8
     points: Size = 4  # samples a head takes around each reference point
@@ -145,7 +150,7 @@ class OptimConfig(Section):
     encoder_lr: Positive | None = None  # these three default to lr
     gate_lr: Positive | None = None
     scale_lr: Positive | None = None
-    betas: tuple[Dropout, Dropout] = (0.9, 0.98)
+    betas: Annotated[tuple[Dropout, Dropout], Listed] = (0.9, 0.98)
     weight_decay: Amount = 0.01
     clip: Amount = 1.0  # the gradient's norm; 0 turns clipping off
     schedule: Literal["cosine", "linear", "constant"] = "linear"
@@ -162,7 +167,7 @@ class WarmupConfig(Section):
 
 
 class SplitsConfig(Section):
-    train: Annotated[tuple[str, ...], Field(min_length=1)] = ("R2R_train",)
+    train: Annotated[tuple[str, ...], Field(min_length=1), Listed] = ("R2R_train",)
     val: str = "R2R_val_seen"
 
 
@@ -218,18 +223,10 @@ class Config(Section):
 S = TypeVar("S", bound=Section)
 
 
-def _parse_yaml(text: str | bytes, origin: str) -> Any:
-    try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError as error:
-        raise InputError(f"{origin} is not valid YAML: {error}") from None
-
-
-def _merge(origin: str, *layers: dict[str, Any]) -> Any:
-    try:
-        return OmegaConf.to_container(OmegaConf.merge(*layers))  # unresolved, so "${...}" stays text
-    except (OmegaConfBaseException, TypeError) as error:
-        raise InputError(f"{origin}: {error}") from None
+def _merge(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
 
 
 def _read(name: str, beside: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
@@ -240,11 +237,14 @@ def _read(name: str, beside: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any
         raise InputError(f"{name!r} is neither a YAML file nor a recipe. The recipes are {', '.join(recipes)}.")
     if path in seen:
         raise InputError(f"{path} is its own base. Remove `base` from {seen[-1]}.")
-    values = _parse_yaml(path.read_bytes(), str(path))
+    try:
+        values = YAML(typ="safe").load(path.read_bytes())
+    except YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold `key: value` lines, such as `base: r2r_cpu`.")
     base = _read(str(values.pop("base")), path.parent, (*seen, path)) if "base" in values else {}
-    return _merge(str(path), base, values)
+    return _merge(base, values)
 
 
 def _nested(override: str) -> dict[str, Any]:
@@ -252,7 +252,7 @@ def _nested(override: str) -> dict[str, Any]:
     if not equals or not text:
         raise InputError(f"{override!r} is not an override. Write key=value, such as steps=100.")
     # Values stay text until their field's type reads them, so that out=007 names the folder 007.
-    value: Any = _parse_yaml(text, override) if text == "null" or text.startswith("[") else text
+    value: Any = None if text == "null" else text
     for part in reversed(key.split(".")):
         value = {part: value}
     return value
@@ -260,7 +260,7 @@ def _nested(override: str) -> dict[str, Any]:
 
 def override(kind: type[S], values: dict[str, Any], overrides: Sequence[str], origin: str) -> S:
     try:
-        return kind.model_validate(_merge(origin, values, *map(_nested, overrides)))
+        return kind.model_validate(reduce(_merge, map(_nested, overrides), values))
     except ValidationError as error:
         problems = []
         for problem in error.errors():

@@ -18,7 +18,6 @@ PRIVATE = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback
     "RAY_AUTH_MODE": "token",
-    "RAY_DEDUP_LOGS": "0",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
     # A CPU step is faster when glibc keeps freed tensors' pages and oneDNN keeps its kernel for every shape.

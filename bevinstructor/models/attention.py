@@ -73,6 +73,12 @@ class Recomputable(nn.Module):
         return layer(*inputs)
 
 
+def set_recompute(model: nn.Module, recompute: bool) -> None:
+    for module in model.modules():
+        if isinstance(module, Recomputable):
+            module.recompute = recompute
+
+
 class Transformer(Recomputable):
     def __init__(self, width: int, heads: int, blocks: int, *, reads_memory: bool, dropout: float = 0.0) -> None:
         super().__init__()

@@ -13,6 +13,7 @@ from bevinstructor.data.packing import Packed
 from bevinstructor.models.adapter import LayerPrompt, Scale
 from bevinstructor.models.attention import Recomputable
 from bevinstructor.models.contexts import Context, PackedContext
+from bevinstructor.models.loss import summed_nll
 from bevinstructor.models.queries import RouteTokens
 
 
@@ -131,8 +132,10 @@ class AdaptedLlama(Recomputable):
         context = PackedContext(packed, self.prompt_pairs(route.tokens_BPD), route.real_BP, self.group)
         return self(packed.ids_N, packed.positions_N, context)
 
-    def normed(self, hidden: Tensor) -> Tensor:
-        return _norm(hidden, self.norm)
+    def loss(self, route: RouteTokens, packed: Packed) -> Tensor:
+        """Summed over the target tokens, which are the only ones to get logits."""
+        hidden = self.read(packed, route).index_select(0, packed.predictors)
+        return summed_nll(_norm(hidden, self.norm), self.head.weight, packed.targets)
 
     def logits(self, hidden: Tensor) -> Tensor:
-        return self.head(self.normed(hidden))
+        return self.head(_norm(hidden, self.norm))

@@ -9,7 +9,6 @@ from bevinstructor.data.observations import Observations
 from bevinstructor.data.packing import Packed
 from bevinstructor.models.encoder import RouteEncoder
 from bevinstructor.models.language import AdaptedLlama
-from bevinstructor.models.loss import summed_nll
 from bevinstructor.models.queries import RouteTokens
 
 
@@ -25,8 +24,7 @@ class SpeakerModel(nn.Module):
         return {name: p for name, p in self.named_parameters() if p.requires_grad or name.startswith("encoder.")}
 
     def text_loss(self, route: RouteTokens, text: Packed) -> Tensor:
-        hidden = self.language.read(text, route).index_select(0, text.predictors)  # Eq. 9 and 10
-        return summed_nll(self.language.normed(hidden), self.language.head.weight, text.targets)  # Eq. 8 and 11
+        return self.language.loss(route, text)  # Eq. 8 to 11
 
     def forward(self, seen: Observations, text: Packed) -> dict[str, Tensor]:
         """Each loss as a sum."""

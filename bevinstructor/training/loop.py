@@ -69,6 +69,10 @@ class _Meter:
         return {"speed/data_wait_share": means.pop("waited") / seconds, **rates, **means}
 
 
+def _diverged(what: str, task: Task, state: State) -> InputError:
+    return InputError(f"Training diverged at {task.name} step {state.step}: {what} is not finite. Lower the rates.")
+
+
 def fit(task: Task, engine: Engine, budget: Budget, config: Config, checkpoints: Checkpoints, report: Report) -> State:
     state, meter, skips = checkpoints.state(), _Meter(), 0
     if state.step:
@@ -90,10 +94,7 @@ def fit(task: Task, engine: Engine, budget: Budget, config: Config, checkpoints:
         skips = 0 if math.isfinite(norm) else skips + 1
         state.skipped += bool(skips)
         if skips >= MAX_SKIPS_IN_A_ROW or state.skipped == state.step >= budget.steps:
-            raise InputError(
-                f"Training diverged: the gradient was not finite in {skips} steps up to {task.name} step "
-                f"{state.step}. Lower the learning rates."
-            )
+            raise _diverged(f"the gradient of {skips} steps in a row", task, state)
         now = time.monotonic()
         times = {"seconds": now - began, "waited": waited, "elapsed": now - clock}
         work = {
@@ -115,6 +116,8 @@ def fit(task: Task, engine: Engine, budget: Budget, config: Config, checkpoints:
             task.model.eval()
             with torch.no_grad():
                 result = task.validate()
+            if not all(map(math.isfinite, result.metrics.values())):
+                raise _diverged("the validation loss", task, state)
             if state.best_score is None or result.score >= state.best_score:
                 state.best_step, state.best_score = state.step, result.score
             report(task.name, state.step, {f"val/{name}": v for name, v in result.metrics.items()}, result.samples)

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import yaml
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
+from ruamel.yaml import YAML
 
 from bevinstructor.config import Config, flatten
 from bevinstructor.errors import InputError
@@ -80,5 +80,5 @@ def claim(config: Config, new: Record) -> Iterator[Record]:
             record = new
             record.write(out)
         with staged(out / "config.yaml") as partial:
-            partial.write_text(yaml.safe_dump(new.config | {"resume": False}, sort_keys=False), encoding="utf-8")
+            YAML().dump(new.config | {"resume": False}, partial)
         yield record

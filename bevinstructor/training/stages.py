@@ -8,7 +8,7 @@ import torch.distributed as dist
 
 from bevinstructor.files import staged
 from bevinstructor.inference.saved import load_weights
-from bevinstructor.models.attention import Recomputable
+from bevinstructor.models.attention import set_recompute
 from bevinstructor.models.base import Base
 from bevinstructor.models.runtime import pick_dtype
 from bevinstructor.training.checkpoints import Checkpoints, State
@@ -28,9 +28,7 @@ def train_speaker(plan: Plan, device: torch.device, report: Report) -> None:
     warmup, speaker = (Checkpoints(config.out / "checkpoints" / task.name) for task in (WarmupTask, SpeakerTask))
 
     def run(task: Task, budget: Budget, checkpoints: Checkpoints) -> State:
-        for module in task.model.modules():
-            if isinstance(module, Recomputable):
-                module.recompute = config.activation_checkpointing
+        set_recompute(task.model, config.activation_checkpointing)
         engine = Engine(task.model, task.learning_rate, config, device, dtype)
         return fit(task, engine, budget, config, checkpoints, report)
 

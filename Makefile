@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TORCH := torch==2.13.0
+MODEL := HuggingFaceTB/SmolLM2-135M
+
+.PHONY: setup demo test lint
+
+setup: .venv/installed
+	@HF_HUB_OFFLINE=1 $(BIN)/hf download $(MODEL) config.json model.safetensors tokenizer.json >/dev/null 2>&1 \
+		|| $(BIN)/hf download $(MODEL) --include '*.json' --include '*.safetensors' --include merges.txt
+
+# On Linux, PyPI's torch brings gigabytes of CUDA libraries. With no GPU, the CPU build goes in first: from pip's own
+# sources if they have it, or else from PyTorch's.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	if [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
+		$(BIN)/pip install -q '$(TORCH)+cpu' 2>/dev/null \
+		|| $(BIN)/pip install -q '$(TORCH)+cpu' --extra-index-url https://download.pytorch.org/whl/cpu; \
+	fi
+	$(BIN)/pip install -q '$(TORCH)' -e '.[dev]'
+	touch $@
+
+demo: setup
+	HF_HUB_OFFLINE=1 $(BIN)/bevinstructor demo
+
+test: setup
+	HF_HUB_OFFLINE=1 $(BIN)/pytest
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

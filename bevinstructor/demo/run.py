@@ -1,0 +1,48 @@
+"""The demo: a procedural world sent through `prepare`, `train`, `generate` and `score`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from bevinstructor.cluster.train import train
+from bevinstructor.config import load_config
+from bevinstructor.demo.objects import object_accuracy
+from bevinstructor.demo.world import VAL_UNSEEN, World, write_world
+from bevinstructor.files import refuse_existing
+from bevinstructor.inference.controls import CONTROLS
+from bevinstructor.inference.generate import generate
+from bevinstructor.inference.scoring import Scores, score_file
+from bevinstructor.prepare.build import prepare
+from bevinstructor.training.tracking import log_scores
+
+
+@dataclass(frozen=True)
+class Result:
+    predictions: Path
+    scores: Scores
+    objects_right: int
+    objects_named: int
+
+
+def fresh_folder() -> Path:
+    return next(path for number in count(1) if not (path := Path("runs") / f"demo-{number}").exists())
+
+
+def run_demo(out: Path, overrides: Sequence[str] = ()) -> tuple[World, dict[str, Result]]:
+    """The results on unseen buildings: the model's own first, then each control's."""
+    config = load_config("demo", [*overrides, f"data={out / 'data'}", f"out={out / 'run'}"])
+    refuse_existing(out)
+    world = write_world(out / "world")
+    prepare(list(world.routes.values()), world.connectivity, world.views, config.data, world.patches, world.depth)
+    model = train(config)
+    results = {}
+    for control in (None, *CONTROLS):
+        name = control or "model"
+        predictions = out / f"{name}.json"
+        generate(model, config.data, VAL_UNSEEN, predictions, [f"control={control}"] if control else [])
+        scores = score_file(predictions, world.routes[VAL_UNSEEN], world.connectivity, java_metrics=not control)
+        right, named = object_accuracy(predictions, world.truth)
+        log_scores(config.out, name, scores.metrics() | {"objects_right": right, "objects_named": named})
+        results[name] = Result(predictions, scores, right, named)
+    return world, results

@@ -1,0 +1,111 @@
+"""The commands as users type them, through a real Ray, DeepSpeed and MLflow."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+import torch
+from mlflow import MlflowClient
+from safetensors.torch import load_file
+
+from bevinstructor.config import load_config
+from bevinstructor.training.plan import make_plan
+from bevinstructor.training.stages import train_speaker
+
+COMMAND = [sys.executable, "-m", "bevinstructor"]
+
+
+def run(*arguments, cwd, env=None):
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)], cwd=cwd, env=env, capture_output=True, text=True, timeout=600
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def kill_after(checkpoint, arguments, cwd, env):
+    """End the driver and all that it started without warning, as a lost machine would."""
+    with (cwd / "killed.log").open("w") as log:
+        driver = subprocess.Popen([*COMMAND, *arguments], cwd=cwd, env=env, stdout=log, stderr=log)
+    deadline = time.monotonic() + 600
+    while not any(cwd.glob(checkpoint)) and driver.poll() is None and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert driver.poll() is None, (cwd / "killed.log").read_text()
+    family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(signal.SIGKILL)
+    driver.wait()
+
+
+@pytest.mark.usefixtures("one_rank")
+def test_from_route_files_to_logged_scores_with_a_crash_on_the_way(world, settings_for, tmp_path):
+    (home := tmp_path / "home").mkdir()
+    env, out = {**os.environ, "HOME": str(home)}, tmp_path / "my rün"
+    features = ["--views", world.views, "--patches", world.patches, "--depth", world.depth]
+    run(
+        "prepare",
+        "--routes",
+        *world.routes.values(),
+        "--connectivity",
+        world.connectivity,
+        *features,
+        "--out",
+        "data",
+        cwd=tmp_path,
+    )
+    settings = settings_for("warmup.steps=2", "steps=12", "validation.every=6")
+    train = ["train", "demo", *settings, "data=data", f"out={out.name}"]
+    kill_after(f"{out.name}/checkpoints/speaker/step-*", [*train, "workers=1"], tmp_path, env)
+    assert not (out / "model").exists()
+    run(*train, "workers=2", "resume=true", cwd=tmp_path, env=env)
+    assert not list(home.glob("*ray*"))
+
+    unbroken = make_plan(load_config("demo", [*settings, f"out={tmp_path / 'unbroken'}"]))
+    train_speaker(unbroken, torch.device("cpu"), lambda *_: None)
+    last = "checkpoints/speaker/step-00000012/weights.safetensors"
+    torch.testing.assert_close(load_file(out / last), load_file(unbroken.config.out / last), atol=1e-4, rtol=0)
+
+    run("generate", out / "model", "--data", "data", "--split", "demo_val_unseen", "--out", "said.json", cwd=tmp_path)
+    references = ["--references", world.routes["demo_val_unseen"], "--connectivity", world.connectivity]
+    scores = json.loads(
+        run("score", "said.json", *references, "--json", "--no-java-metrics", "--log-to", out, cwd=tmp_path)
+    )
+    assert scores["routes"] == 6
+
+    client = MlflowClient(f"sqlite:///{out / 'mlflow.db'}")
+    (logged,) = client.search_runs([client.get_experiment_by_name("bevinstructor").experiment_id])
+    assert logged.info.status == "FINISHED"
+    assert logged.data.params["model.queries"] == "2"
+    assert logged.data.params["sha256/demo_train"] == unbroken.data_hashes["demo_train"]
+    assert logged.data.metrics["score/said/cider"] == scores["cider"]
+    wanted = {"warmup/val/loss", "speaker/val/cider", "speaker/val/wrong_route_gap", "speaker/speed/instructions_per_s"}
+    assert wanted <= logged.data.metrics.keys()
+    assert {m.step for m in client.get_metric_history(logged.info.run_id, "speaker/train/text_loss")} == set(
+        range(1, 13)
+    )
+    artifacts = {
+        f.path for folder in (None, "model", "samples") for f in client.list_artifacts(logged.info.run_id, folder)
+    }
+    assert {"config.yaml", "model/model.safetensors", "samples/speaker-00000012.json"} <= artifacts
+
+
+def test_bad_input_is_one_message_and_no_traceback(tmp_path):
+    done = subprocess.run(
+        [*COMMAND, "train", "demo", "data=d", "out=o", "step=1"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (1, "Error: demo: unknown key 'step'. Did you mean 'steps'?\n")
+
+
+def test_generation_and_the_training_step_import_without_ray_deepspeed_or_mlflow():
+    code = (
+        "import sys, bevinstructor.inference.generate, bevinstructor.data.batches, bevinstructor.models.speaker;"
+        "print(sorted({'ray', 'deepspeed', 'mlflow'} & sys.modules.keys()))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"

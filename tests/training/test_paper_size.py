@@ -1,0 +1,37 @@
+import math
+
+import pytest
+import torch
+
+from benchmarks.size import build, parameter_counts, random_route
+from bevinstructor.config import load_config
+from bevinstructor.data.batches import Batch
+from bevinstructor.data.packing import Text, pack
+from bevinstructor.training.engine import Engine
+
+LLAMA_7B = 6_738_415_616
+
+
+def paper(*overrides):
+    return load_config("r2r_paper", ["data=.", "out=.", *overrides])
+
+
+def test_the_papers_model_builds_without_memory_and_trains_under_500m():
+    everything, trained = parameter_counts(paper("model.bev.frozen=false").model)
+    assert everything - trained == LLAMA_7B
+    assert parameter_counts(paper().model)[1] < trained < 500e6
+
+
+@pytest.mark.usefixtures("one_rank")
+def test_a_training_step_at_the_papers_widths():
+    config = paper("model.adapter.layers=1", "model.bev.frozen=false")
+    torch.manual_seed(0)
+    model = build(config.model, layers=2)
+    gate, encoder = model.language.layers[1].prompt.gate, model.encoder.bev.blocks[0].value.weight
+    gate.data.fill_(0.5)
+    engine = Engine(model, lambda _: config.optim.lr, config, torch.device("cpu"), torch.bfloat16)
+    before, text = encoder.detach().clone(), pack([Text(0, (1, 2), (3,), tuple(range(4, 36)))], 1)
+    loss = engine.accumulate([Batch(random_route(), text, {"text": 32}, 1)], {"text": 1.0})["text"]
+    assert loss == pytest.approx(math.log(32_000), abs=2)
+    assert engine.update(1.0) > 0
+    assert not torch.equal(encoder, before)

@@ -1,0 +1,92 @@
+"""Bad input stops `train` before Ray starts or any weights load, and leaves nothing behind."""
+
+import json
+import shutil
+
+import pytest
+
+from bevinstructor.cluster.train import train
+from bevinstructor.config import load_config
+from bevinstructor.errors import InputError
+from bevinstructor.prepare.build import prepare
+from bevinstructor.training.run import Record, claim
+
+
+@pytest.fixture
+def refused(settings_for, tmp_path):
+    def check(message, *settings):
+        with pytest.raises(InputError, match=message):
+            train(load_config("demo", settings_for(f"out={tmp_path / 'run'}", *settings)))
+        assert not (tmp_path / "run").exists()
+
+    return check
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("model.adapter.layers=4", "is 4, but .* has 3 layers. Set it to 3 or fewer"),
+        ("text.max_tokens=5", r"route \d+ in demo_train has \d+ tokens, but text.max_tokens is 5"),
+        ("model.max_steps=2", r"Route \d+ of demo_train has \d viewpoints"),
+        ("model.name_target=true", "names no target"),
+        ("model.bev.frozen=true", "no weights to freeze"),
+        ("model.llm=/no/such/model", "Cannot open the base model"),
+        ("splits.val=val", "no split val. Choose from: demo_train"),
+        ("splits.val=demo_train", "both splits.train and splits.val"),
+        ("splits.train=demo_val_unseen", "demo_val_unseen"),
+        ("deepspeed=missing.json", "Cannot read .*missing.json"),
+        ("init=/no/such/model", "not a saved model"),
+    ],
+)
+def test_a_bad_setting(setting, message, refused):
+    refused(message, setting)
+
+
+def test_cutting_text_must_be_asked_for_and_is_counted(plan_for, data):
+    total = sum(data.split(name).instructions for name in ("demo_train", "demo_val_seen"))
+    assert plan_for("text.max_tokens=5", "text.overlong=cut").cut_instructions == total
+
+
+def test_a_cut_shard(refused, data, tmp_path):
+    copy = shutil.copytree(data.folder, tmp_path / "data")
+    shard = next(path for path in copy.rglob("*.tar") if "demo_train" in str(path.relative_to(copy)))
+    shard.write_bytes(shard.read_bytes()[:4096])
+    refused(shard.name, f"data={copy}")
+
+
+def test_a_training_set_that_shares_a_building_with_the_unseen_split(refused, world, tmp_path):
+    unseen = json.loads(world.routes["demo_val_unseen"].read_text())
+    (mine := tmp_path / "mine.json").write_text(json.dumps(unseen[:1]))
+    prepare([mine, *world.routes.values()], world.connectivity, world.views, tmp_path / "data")
+    refused(unseen[0]["scan"], f"data={tmp_path / 'data'}", "splits.train=demo_train,mine")
+
+
+def test_views_alone_need_no_setting_unless_a_bev_is_demanded(refused, plan_for, world, tmp_path):
+    prepare(list(world.routes.values()), world.connectivity, world.views, tmp_path / "data")
+    assert plan_for(f"data={tmp_path / 'data'}").config.model.bev.enabled is False
+    refused("no patch features", f"data={tmp_path / 'data'}", "model.bev.enabled=true")
+
+
+def test_a_deepspeed_file_may_not_contradict_the_recipe(refused, tmp_path):
+    (path := tmp_path / "ds.json").write_text('{"zero_optimization": {"stage": 2}, "gradient_clipping": 5}')
+    refused("sets gradient_clipping, which the recipe's `optim.clip` decides", f"deepspeed={path}")
+
+
+def test_a_run_is_never_overwritten_or_resumed_as_something_else(plan_for):
+    def enter(*settings, data_hash="a"):
+        config = plan_for(*settings).config
+        return claim(
+            config, Record(config=config.model_dump(mode="json"), identity={"hash": data_hash}, mlflow_uri=None)
+        )
+
+    with enter(), pytest.raises(InputError, match="Another process"), enter("resume=true"):
+        pass
+    for message, run in {
+        "already holds a run": enter(),
+        "optim.lr = 0.002, but it is now 0.5": enter("resume=true", "optim.lr=0.5"),
+        "hash = a, but it is now b": enter("resume=true", data_hash="b"),
+    }.items():
+        with pytest.raises(InputError, match=message), run:
+            pass
+    with enter("resume=true", "workers=2") as record:
+        assert record.config["workers"] == 1
