@@ -8,6 +8,7 @@ Run it again to resume. The last line printed is JSON.
 import argparse
 import hashlib
 import json
+import logging
 from pathlib import Path
 
 from bevinstructor.cluster.train import train
@@ -32,6 +33,8 @@ def main() -> None:
     parser.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "bevinstructor" / "quality")
     parser.add_argument("overrides", nargs="*", help="changes to the recipe")
     args = parser.parse_args()
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("bevinstructor").setLevel(logging.INFO)
     connectivity, routes = args.data / "connectivity", args.data / "r2r"
 
     # Other inputs or settings get a folder of their own, so that an earlier result is never reported for them.

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_serializer
 
 _OPPOSITES = {"left": "right", "right": "left"}
 # "right" as in "right next to the sofa" names no side.
@@ -65,6 +65,10 @@ class Lexicon(BaseModel):
 
     nouns: frozenset[str]
     pairs: frozenset[str]
+
+    @field_serializer("nouns", "pairs")
+    def _in_order(self, words: frozenset[str]) -> list[str]:
+        return sorted(words)
 
     @classmethod
     def fit(cls, texts: Iterable[str], min_count: int = 3) -> "Lexicon":

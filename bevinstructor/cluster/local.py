@@ -71,6 +71,7 @@ def ray_session(workers: int) -> Iterator[None]:
                 num_cpus=max(workers, torch.get_num_threads()),
                 include_dashboard=False,
                 object_store_memory=100 * 2**20,  # data comes from disk, not through Ray
+                log_to_driver=False,
                 logging_level=logging.WARNING,
                 _temp_dir=scratch,
             )

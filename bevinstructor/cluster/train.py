@@ -1,5 +1,6 @@
 """Training on Ray Train: the driver's side."""
 
+import logging
 from pathlib import Path
 
 from bevinstructor.cluster.local import ray_session
@@ -7,6 +8,8 @@ from bevinstructor.config import Config
 from bevinstructor.training.plan import make_plan
 from bevinstructor.training.run import Record, check_out, claim
 from bevinstructor.training.tracking import Tracker, tracking_uri
+
+logger = logging.getLogger(__name__)
 
 
 def train(config: Config) -> Path:
@@ -25,6 +28,7 @@ def train(config: Config) -> Path:
 
         resources = scaling(config)
         with claim(config, new) as record:
+            logger.info(f"{'Resuming' if record.mlflow_run else 'Starting'} the run in {config.out}.")
             tracker = Tracker(config.out, record)
             tracker.start(config.mlflow.experiment, {"cut_instructions": plan.cut_instructions})
             try:

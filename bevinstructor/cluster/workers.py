@@ -1,8 +1,8 @@
 """Training on Ray Train: the workers."""
 
-import logging
 import os
 import secrets
+import shutil
 from typing import Any
 
 import ray
@@ -10,20 +10,13 @@ import ray.train
 import torch
 from ray.train.torch import TorchTrainer, get_device
 
+from bevinstructor.cluster.progress import show_progress, write_progress
 from bevinstructor.config import Config
 from bevinstructor.errors import InputError
 from bevinstructor.training.plan import Plan
 from bevinstructor.training.run import Record
 from bevinstructor.training.tracking import Tracker
 
-SHOWN = (
-    "train/text_loss",
-    "speed/instructions_per_s",
-    "val/loss",
-    "val/wrong_route_gap",
-    "val/cider",
-    "val/turn_accuracy",
-)
 SHOW_EVERY = 5  # reports of the training loss
 
 
@@ -50,7 +43,6 @@ def _work(given: dict[str, Any]) -> None:
     torch.set_num_threads(given["threads"])
     from bevinstructor.training.stages import train_speaker
 
-    logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
     tracker = Tracker(plan.config.out, given["record"]) if ray.train.get_context().get_world_rank() == 0 else None
 
     def report(task: str, step: int, metrics: dict[str, float], samples: list[dict[str, Any]]) -> None:
@@ -58,8 +50,7 @@ def _work(given: dict[str, Any]) -> None:
         if tracker:
             tracker.log(task, step, metrics, samples)
             if validated or step % (SHOW_EVERY * plan.config.log_every) == 0:
-                shown = [f"{name} {metrics[name]:.3f}" for name in SHOWN if name in metrics]
-                print(f"{task} step {step}:", ", ".join(shown), flush=True)
+                write_progress(plan.config.out, task, step, metrics)
         if validated:
             ray.train.report({"task": task, "step": step, **metrics})
 
@@ -74,9 +65,12 @@ def run_workers(plan: Plan, record: Record, resources: ray.train.ScalingConfig) 
         run_config=ray.train.RunConfig(name=secrets.token_hex(4), storage_path=str(plan.config.out / "ray")),
     )
     try:
-        trainer.fit()
+        with show_progress(plan.config.out):
+            trainer.fit()
     except ray.train.WorkerGroupError as error:
         for failure in error.worker_failures.values():
             if isinstance(failure, InputError):
                 raise InputError(str(failure)) from None
         raise
+    finally:
+        shutil.rmtree(plan.config.out / "ray", ignore_errors=True)  # Ray's bookkeeping, which resuming never reads

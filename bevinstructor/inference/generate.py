@@ -30,6 +30,7 @@ def generate(model: Path, data: Path, split: str, out: Path, overrides: Sequence
     if out.is_dir():
         raise InputError(f"{out} is a folder. Name the file to write, such as {out / 'instructions.json'}.")
     refuse_existing(out)
+    refuse_existing(provenance_path(out))
     dataset = Dataset(data)
     dataset.verify([split])
     card.check_features(dataset, model)

@@ -1,5 +1,6 @@
 """What each worker does: the warm-up if there is one, then the whole speaker."""
 
+import gc
 import math
 import shutil
 
@@ -30,7 +31,9 @@ def train_speaker(plan: Plan, device: torch.device, report: Report) -> None:
     def run(task: Task, budget: Budget, checkpoints: Checkpoints) -> State:
         set_recompute(task.model, config.activation_checkpointing)
         engine = Engine(task.model, task.learning_rate, config, device, dtype)
-        return fit(task, engine, budget, config, checkpoints, report)
+        state = fit(task, engine, budget, config, checkpoints, report)
+        engine.deepspeed.destroy()
+        return state
 
     warmed = warmup.state()
     if config.warmup.steps and not config.init and not warmed.done:
@@ -39,6 +42,8 @@ def train_speaker(plan: Plan, device: torch.device, report: Report) -> None:
         if config.bev_init:
             load_weights(dict(first.model.named_parameters()), config.bev_init, "encoder.bev.")
         warmed = run(first, Budget(config.warmup.steps, seconds * config.warmup.time_share), warmup)
+        del first
+        gc.collect()  # the engine is in reference cycles, and the language model needs its memory
 
     state = speaker.state()
     if not state.done:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from bevinstructor.config import flatten
 from bevinstructor.errors import InputError
@@ -23,6 +23,11 @@ from mlflow.exceptions import MlflowException
 def tracking_uri(uri: str | None) -> str | None:
     """The store that the user chose, if any, in a form that holds in any working directory."""
     uri = uri or os.environ.get("MLFLOW_TRACKING_URI")
+    if uri and urlsplit(uri).password:
+        raise InputError(
+            "The MLflow address holds a password, which would be saved with the run. Take it out, and set "
+            "MLFLOW_TRACKING_PASSWORD or the database's own variable, such as PGPASSWORD."
+        )
     if uri and uri.startswith("sqlite:///"):
         return f"sqlite:///{Path(uri.removeprefix('sqlite:///')).resolve()}"
     return uri

@@ -35,6 +35,7 @@ def refused(settings_for, tmp_path):
         ("splits.val=demo_train", "both splits.train and splits.val"),
         ("splits.train=demo_val_unseen", "demo_val_unseen"),
         ("deepspeed=missing.json", "Cannot read .*missing.json"),
+        ("mlflow.uri=http://me:secret@localhost:1", "holds a password"),
         ("init=/no/such/model", "not a saved model"),
     ],
 )
