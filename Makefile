@@ -6,8 +6,7 @@ MODEL := HuggingFaceTB/SmolLM2-135M
 .PHONY: setup demo test lint
 
 setup: .venv/installed
-	@HF_HUB_OFFLINE=1 $(BIN)/hf download $(MODEL) config.json model.safetensors tokenizer.json >/dev/null 2>&1 \
-		|| $(BIN)/hf download $(MODEL) --include '*.json' --include '*.safetensors' --include merges.txt
+	$(BIN)/python -c 'from bevinstructor.models.base import Base; Base.find("$(MODEL)")'
 
 # On Linux, PyPI's torch brings gigabytes of CUDA libraries. With no GPU, the CPU build goes in first: from pip's own
 # sources if they have it, or else from PyTorch's.

@@ -2,7 +2,7 @@
 
     python benchmarks/quality.py --data DIR --features DIR [--minutes 90] [--model MODEL] [key=value...]
 
-Run it again to resume. The last line printed is JSON.
+Run it again to resume. `train_minutes` leaves out Ray's start and the last validation. The last line printed is JSON.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import json
 import logging
 from pathlib import Path
 
+import bevinstructor
 from bevinstructor.cluster.train import train
 from bevinstructor.config import load_config
 from bevinstructor.files import read_json, sha256
@@ -37,10 +38,11 @@ def main() -> None:
     logging.getLogger("bevinstructor").setLevel(logging.INFO)
     connectivity, routes = args.data / "connectivity", args.data / "r2r"
 
-    # Other inputs or settings get a folder of their own, so that an earlier result is never reported for them.
+    # Other inputs, settings or code get a folder of their own, so that an earlier result is never reported for them.
     inputs = [args.features / "views.hdf5", args.features / "patches.hdf5"]
     inputs += [routes / f"{name}.json" for name in ("R2R_train", "R2R_val_seen", SPLIT)]
-    folder = args.cache / digest([sha256(path) for path in inputs])
+    code = sorted(Path(bevinstructor.__file__).parent.rglob("*.py"))
+    folder = args.cache / digest([sha256(path) for path in inputs + code])
     if not (data := folder / "data").exists():
         prepare(inputs[2:], connectivity, inputs[0], data, patches=inputs[1])
     model, run, minutes = args.model, None, None

@@ -21,6 +21,7 @@ from bevinstructor.data.features import Features, FeatureSpec
 from bevinstructor.data.observations import Observations
 from bevinstructor.data.packing import Text, pack
 from bevinstructor.geometry import PATCH_RIG, VIEW_RIG
+from bevinstructor.inference.cache import GROWTH
 from bevinstructor.models.attention import set_recompute
 from bevinstructor.models.runtime import place
 from bevinstructor.models.speaker import SpeakerModel
@@ -92,15 +93,18 @@ def main() -> None:
     per_route += kept_bytes(model, lambda: model.language.read(texts, route)) * config.model.adapter.layers
 
     buckets = read_ds_config(config.deepspeed)["zero_optimization"]["reduce_bucket_size"]
+    # Validation's cache, for a moment twice over while it grows, and the prompts in it and beside it.
+    positions = 2 * (TEXT_TOKENS + GROWTH) + 2 * STEPS * config.model.queries
     gigabytes = {
         "weights_gb": 2 * everything,
         # fp32 master weights, two moments and the gradient, split over the GPUs; and a bucket in bf16 and fp32.
         "optimizer_gb": 18 * trained / args.gpus + 6 * buckets,
         "activations_gb": per_route * math.ceil(config.batch / args.gpus / config.accumulation),
+        "validation_gb": config.decode.batch * positions * 32 * 2 * 4096 * 2,
     }
-    gigabytes = {
-        name: round(size / 1e9, 1) for name, size in (gigabytes | {"total_gb": sum(gigabytes.values())}).items()
-    }
+    never_together = min(gigabytes["activations_gb"], gigabytes["validation_gb"])
+    gigabytes["total_gb"] = sum(gigabytes.values()) - never_together
+    gigabytes = {name: round(size / 1e9, 1) for name, size in gigabytes.items()}
     print(
         json.dumps({"parameters": everything, "trained": trained, "trained_share": trained / everything, **gigabytes})
     )

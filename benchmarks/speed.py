@@ -169,13 +169,14 @@ def main() -> None:
     parser.add_argument("--features", type=Path, help="holds views.hdf5 and patches.hdf5")
     parser.add_argument("--shapes", nargs="+", choices=["small", "7b"], default=["small", "7b"])
     parser.add_argument("--rounds", type=int, choices=range(1, 11), default=3)
+    parser.add_argument("--tokenizer", type=Path, help="SmolLM2's tokenizer files, to time 7b without its weights")
     args = parser.parse_args()
 
     path = args.data / "r2r" / "R2R_val_unseen.json"
     routes = list(enumerate(read_json(path)))
     random.Random(0).shuffle(routes)
     small = load_config("r2r_cpu", ["data=.", "out=."]).model.llm
-    prompter = Prompter(Base.find(small).folder)
+    prompter = Prompter(args.tokenizer or Base.find(small).folder)
     results: dict[str, dict] = {}
     for shape in args.shapes:
         if shape == "small":

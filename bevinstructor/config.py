@@ -3,10 +3,11 @@
 import difflib
 from collections.abc import Sequence
 from functools import reduce
+from os.path import expanduser
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic import NonNegativeFloat as Amount
 from pydantic import NonNegativeInt as Count
 from pydantic import PositiveFloat as Positive
@@ -23,6 +24,8 @@ def _split_list(value: Any) -> Any:
 
 
 Listed = BeforeValidator(_split_list)  # typed as a,b or [a, b]
+Place = Annotated[Path, AfterValidator(Path.expanduser)]
+Name = Annotated[str, AfterValidator(expanduser)]  # a name or a path
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]
 Device = Literal["auto", "cpu", "cuda"]
@@ -41,6 +44,8 @@ class Section(BaseModel):
                 close = difflib.get_close_matches(str(key), known, n=1)
                 fix = f"Did you mean {close[0]!r}?" if close else f"The keys here are {', '.join(known)}."
                 raise ValueError(f"unknown key {key!r}. {fix}")
+            if isinstance(values[key], bool) and cls.model_fields[key].annotation in (int, float):
+                raise ValueError(f"{key} is {values[key]}. Give a number.")
         return values
 
 
@@ -79,7 +84,7 @@ class AdapterConfig(Section):
 
 
 class ModelConfig(Section):
-    llm: str = "huggyllama/llama-7b"  # a Hugging Face name or a folder
+    llm: Name = "huggyllama/llama-7b"  # a Hugging Face name or a folder
     width: Size = 768  # D
     heads: Size = 12
     max_steps: Size = 32  # viewpoints in a route
@@ -104,6 +109,8 @@ class ModelConfig(Section):
         _check_heads(self.width, self.heads)
         if not self.perspective and self.bev.enabled is False:
             raise ValueError("perspective and bev.enabled are both false, so the model sees nothing. Turn one on.")
+        if self.fusion != "transformer" and not (self.perspective and self.bev.enabled):
+            raise ValueError(f"fusion is {self.fusion}, which needs both perspective and bev.enabled. Turn both on.")
         return self
 
 
@@ -140,7 +147,7 @@ class DecodeConfig(Section):
 
 class GenerateConfig(DecodeConfig):
     control: Literal["wrong_route", "wrong_images"] | None = None
-    llm: str | None = None  # another copy of the model's base
+    llm: Name | None = None  # another copy of the model's base
     device: Device = "auto"
     precision: Precision = "auto"
 
@@ -183,10 +190,10 @@ class MLflowConfig(Section):
 
 
 class Config(Section):
-    data: Path
-    out: Path
-    init: Path | None = None  # a saved model to start from
-    bev_init: Path | None = None  # a saved model to take the BEV encoder from
+    data: Place
+    out: Place
+    init: Place | None = None  # a saved model to start from
+    bev_init: Place | None = None  # a saved model to take the BEV encoder from
     resume: bool = False
     workers: Size = 1
     steps: Size = 20_000
@@ -197,7 +204,7 @@ class Config(Section):
     device: Device = "auto"
     precision: Precision = "auto"
     activation_checkpointing: bool = False
-    deepspeed: str = "zero2"  # a name in ds_configs/, or a JSON file
+    deepspeed: Name = "zero2"  # a name in ds_configs/, or a JSON file
     log_every: Size = 10
     checkpoint_every: Size = 200
     splits: SplitsConfig = SplitsConfig()

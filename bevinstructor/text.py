@@ -8,25 +8,33 @@ from itertools import groupby
 from pydantic import BaseModel, ConfigDict, field_serializer
 
 _OPPOSITES = {"left": "right", "right": "left"}
-# "right" as in "right next to the sofa" names no side.
-_NO_SIDE = (
-    r"(?<=\bstop )right|(?<=\bwait )right|(?<=\bstand )right"
-    r"|(?<=\bstopping )right|(?<=\bwaiting )right|(?<=\bstanding )right"
+_SIDE = re.compile(r"\b(?:(left|right)(?=(?:most|hand|wards?)?\b)|((?:counter|anti)[- ]?)?(clockwise))", re.IGNORECASE)
+# "right" names no side in "stop right there" or "the lamp right next to it", but does in "turn right after the lamp".
+_STAYING = re.compile(r"\b(?:stop|stopping|wait|waiting|stand|standing|stay)\s+$")
+_PLACE = re.compile(
+    r"\s+(?:next|before|after|in front|outside|inside|above|below|beside|behind|under|underneath|by|there|here|ahead)\b"
 )
-_SIDE = re.compile(
-    rf"\b(?:(?:{_NO_SIDE})(?! of\b)|(left|right)(?=(?:most|hand|wards?)?\b)|((?:counter|anti)[- ]?)?(clockwise))",
-    re.IGNORECASE,
+_TURNING = re.compile(
+    r"\b(?:turn|turning|turns|veer|bear|go|head|move|keep|make|take|a|another|the|your|to|then"
+    r"|slight|slightly|sharp|sharply|hard|immediate|first|second|third|next|last)\s+$"
 )
+
+
+def _names_no_side(match: re.Match[str]) -> bool:
+    before, after = match.string[: match.start()][-20:].lower(), match.string[match.end() :][:20].lower()
+    if _STAYING.search(before):
+        return not re.match(r"\s+of\b", after)
+    return bool(_PLACE.match(after)) and not _TURNING.search(before)
 
 
 def mirror_text(text: str) -> str:
     """The instruction for the same route seen in a mirror."""
 
     def swap(match: re.Match[str]) -> str:
-        side, counter, clockwise = match.groups()
-        if not (side or clockwise):
+        side, counter, _ = match.groups()
+        if match[0].lower() == "right" and _names_no_side(match):
             return match[0]
-        word = _OPPOSITES[side.casefold()] if side else "clockwise" if counter else "counterclockwise"
+        word = _OPPOSITES.get(side.casefold(), side) if side else "clockwise" if counter else "counterclockwise"
         return word.upper() if match[0].isupper() else word.capitalize() if match[0][0].isupper() else word
 
     return _SIDE.sub(swap, text)

@@ -47,6 +47,10 @@ def test_a_path_stays_as_typed(name):
     assert load_config("demo", ["data=d", f"out={name}"]).out == Path(name)
 
 
+def test_a_tilde_is_the_home_folder():
+    assert load_config("demo", ["data=d", "out=~/a"]).out == Path.home() / "a"
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_builds_on_its_base(encoding, tmp_path):
     (path := tmp_path / "mine.yaml").write_bytes("base: r2r_cpu\r\noptim:\r\n  lr: 3e-4\r\n".encode(encoding))

@@ -15,6 +15,7 @@ from bevinstructor.text import Lexicon, mirror_text
         ("Pass the bright upright piano and the leftovers.", "Pass the bright upright piano and the leftovers."),
         ("Go clockwise, not counter-clockwise.", "Go counterclockwise, not clockwise."),
         ("Turn right and stop right there.", "Turn left and stop right there."),
+        ("Turn right after the lamp right next to you.", "Turn left after the lamp right next to you."),
         ("Wait right of the bed.", "Wait left of the bed."),
     ],
 )

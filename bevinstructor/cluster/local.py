@@ -3,6 +3,8 @@
 import logging
 import os
 import secrets
+import shutil
+import site
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -11,13 +13,16 @@ from pathlib import Path
 
 from huggingface_hub.constants import HF_HOME
 
-_TOKEN = secrets.token_hex(32)  # Ray keeps the first token that a process sees
+from bevinstructor.errors import InputError
+
+_USER_HOME = "BEVINSTRUCTOR_USER_HOME"
 # Only for a Ray of our own, and some are read when Ray is first imported.
 PRIVATE = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback
     "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one for the process, since Ray keeps the first that it sees
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
     # A CPU step is faster when glibc keeps freed tensors' pages and oneDNN keeps its kernel for every shape.
@@ -48,8 +53,15 @@ def has_cluster() -> bool:
     return bool(os.environ.get("RAY_ADDRESS")) or (ray is not None and ray.is_initialized())
 
 
+def restore_home() -> None:
+    """Give a private Ray's worker the user's home back, where credentials and the model cache are."""
+    if _USER_HOME in os.environ:
+        os.environ["HOME"] = os.environ[_USER_HOME]
+
+
 @contextmanager
-def ray_session(workers: int) -> Iterator[None]:
+def ray_session(workers: int, crash_logs: Path) -> Iterator[None]:
+    """If the block fails unexpectedly, a private Ray's logs are kept in `crash_logs`."""
     if has_cluster():
         import ray
 
@@ -58,24 +70,31 @@ def ray_session(workers: int) -> Iterator[None]:
         yield
         return
 
-    with tempfile.TemporaryDirectory(prefix="bev") as scratch:
+    # Not under TMPDIR, which is often too long for the paths of Ray's sockets.
+    with tempfile.TemporaryDirectory(prefix="bev", dir="/tmp") as scratch, _environment(PRIVATE):
+        import ray
+        import torch
+
         # Without this file in its home, Ray asks cloud metadata addresses where it is running.
         (Path(scratch) / "ray_bootstrap_config.yaml").write_text("{}")
-        private = {**PRIVATE, "HOME": scratch, "HF_HOME": HF_HOME, "RAY_AUTH_TOKEN": _TOKEN}
-        with _environment(private):
-            import ray
-            import torch
-
+        home = {"HOME": scratch, _USER_HOME: str(Path.home()), "HF_HOME": HF_HOME, "PYTHONUSERBASE": site.getuserbase()}
+        with _environment(home):
             ray.init(
                 address="local",
                 num_cpus=max(workers, torch.get_num_threads()),
+                num_gpus=torch.cuda.device_count(),
                 include_dashboard=False,
                 object_store_memory=100 * 2**20,  # data comes from disk, not through Ray
                 log_to_driver=False,
                 logging_level=logging.WARNING,
                 _temp_dir=scratch,
             )
-            try:
-                yield
-            finally:
-                ray.shutdown()
+        try:
+            yield
+        except Exception as error:
+            if not isinstance(error, InputError):
+                shutil.copytree(Path(scratch) / "session_latest" / "logs", crash_logs, dirs_exist_ok=True)
+                error.add_note(f"Ray's logs are in {crash_logs}.")
+            raise
+        finally:
+            ray.shutdown()

@@ -21,7 +21,7 @@ SHOWN = {
 
 
 def write_progress(out: Path, task: str, step: int, metrics: Mapping[str, float]) -> None:
-    parts = [form.format(metrics[name]) for name, form in SHOWN.items() if metrics.get(name)]
+    parts = [form.format(metrics[name]) for name, form in SHOWN.items() if name in metrics]
     with (out / LOG).open("a", encoding="utf-8") as log:
         log.write(f"{task} step {step}: {', '.join(parts)}\n")
 

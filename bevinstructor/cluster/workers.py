@@ -10,6 +10,7 @@ import ray.train
 import torch
 from ray.train.torch import TorchTrainer, get_device
 
+from bevinstructor.cluster.local import restore_home
 from bevinstructor.cluster.progress import show_progress, write_progress
 from bevinstructor.config import Config
 from bevinstructor.errors import InputError
@@ -20,7 +21,7 @@ from bevinstructor.training.tracking import Tracker
 SHOW_EVERY = 5  # reports of the training loss
 
 
-def scaling(config: Config) -> ray.train.ScalingConfig:
+def _scaling(config: Config) -> ray.train.ScalingConfig:
     """A GPU for each worker, or else an equal share of the cores."""
     cluster = ray.cluster_resources()
     gpus, cpus = int(cluster.get("GPU", 0)), int(cluster.get("CPU", 0))
@@ -40,6 +41,9 @@ def _work(given: dict[str, Any]) -> None:
     plan: Plan = given["plan"]
     device = get_device()
     os.environ["DS_ACCELERATOR"] = device.type  # read when DeepSpeed is imported
+    if device.type == "cuda":
+        os.environ["LOCAL_RANK"] = str(device.index)  # DeepSpeed picks its GPU by this
+    restore_home()
     torch.set_num_threads(given["threads"])
     from bevinstructor.training.stages import train_speaker
 
@@ -57,7 +61,8 @@ def _work(given: dict[str, Any]) -> None:
     train_speaker(plan, device, report)
 
 
-def run_workers(plan: Plan, record: Record, resources: ray.train.ScalingConfig) -> None:
+def run_workers(plan: Plan, record: Record) -> None:
+    resources = _scaling(plan.config)
     trainer = TorchTrainer(
         _work,
         train_loop_config={"plan": plan, "record": record, "threads": resources.resources_per_worker["CPU"]},

@@ -16,9 +16,11 @@ INSTRUCTION_TASK = "According to the key landmarks, please generate instructions
 
 class Prompter:
     def __init__(self, base: Path, name_target: bool = False) -> None:
-        tokenizer = AutoTokenizer.from_pretrained(base)
-        if tokenizer.eos_token_id is None:
-            raise InputError(f"The tokenizer in {base} has no end token. Copy in the base model's tokenizer files.")
+        broken = InputError(f"{base} has no working tokenizer. Copy in all of the base model's tokenizer files.")
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(base, trust_remote_code=False)
+        except (OSError, ValueError, TypeError) as error:
+            raise broken from error
         self.end: int = tokenizer.eos_token_id
         self._start = () if tokenizer.bos_token_id is None else (tokenizer.bos_token_id,)
         self._tokenizer = tokenizer.backend_tokenizer
@@ -26,6 +28,12 @@ class Prompter:
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._name_target = name_target
+        # Given a config but no vocabulary, transformers builds a tokenizer that drops every word.
+        if self.end is None or self.decode(self.encode(LANDMARK_TASK)) != LANDMARK_TASK:
+            raise broken
+
+    def vocabulary(self, size: int) -> list[str | None]:
+        return [self._tokenizer.id_to_token(token) for token in range(size)]
 
     def encode(self, text: str) -> tuple[int, ...]:
         return tuple(self._tokenizer.encode(text, add_special_tokens=False).ids)

@@ -34,6 +34,7 @@ def generate(model: Path, data: Path, split: str, out: Path, overrides: Sequence
     dataset = Dataset(data)
     dataset.verify([split])
     card.check_features(dataset, model)
+    card.check_unseen(dataset, [split], model)
     routes = list(dataset.routes(split))
     for route in routes:
         check_route(route, card.model, split)
@@ -55,6 +56,7 @@ def generate(model: Path, data: Path, split: str, out: Path, overrides: Sequence
             "data_hashes": dataset.hashes(),
             "settings": {**config.model_dump(), "device": device.type, "precision": str(dtype)},
             "cut_at_max_tokens": cut,
+            "landmarks_cut": [route.id for route, said in pairs if not said.landmarks_complete],
             "routes": {route.id: {"landmarks": said.landmarks, "drafts": said.drafts} for route, said in pairs},
         }
         write_json(partial_provenance, provenance)

@@ -17,6 +17,7 @@ class Description:
     drafts: list[str]  # one for each step of refinement
     landmarks: list[str]  # those that the last draft was given
     complete: bool  # False if the text ran into the token limit
+    landmarks_complete: bool
 
     @property
     def text(self) -> str:
@@ -28,10 +29,11 @@ def refine(
 ) -> Dialogue[Description]:
     """0 steps: the instruction alone. 1: landmarks first. Each further step adds the last draft's landmarks."""
     predicted: list[str] = []
+    listed = True
     if steps:
         brief = config.model_copy(update={"max_tokens": MAX_LANDMARK_TOKENS})
         answer = yield prompter.landmark_task(0, route), Search(brief, prompter.end, route.id, may_be_empty=True)
-        predicted = prompter.read_landmarks(answer.tokens, answer.ended)
+        predicted, listed = prompter.read_landmarks(answer.tokens, answer.ended), answer.ended
     drafts: list[str] = []
     for step in range(max(1, steps)):
         landmarks = merge_landmarks(lexicon.landmarks(drafts[-1]) if drafts else [], predicted)
@@ -40,4 +42,4 @@ def refine(
             Search(config, prompter.end, f"{route.id} {step}"),
         )
         drafts.append(prompter.decode(answer.tokens))
-    return Description(drafts, landmarks, answer.ended)
+    return Description(drafts, landmarks, answer.ended, listed)

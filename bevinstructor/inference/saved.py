@@ -1,6 +1,6 @@
 """A saved model: `config.json`, and `model.safetensors` with every weight but the base model's."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from bevinstructor.config import DecodeConfig, ModelConfig
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.features import FeatureSpec
+from bevinstructor.data.leaks import is_held_out
 from bevinstructor.data.route import Route
 from bevinstructor.errors import InputError
 from bevinstructor.files import check_format, read_json, write_json
@@ -30,6 +31,7 @@ class Card(BaseModel):
     base_fingerprint: str
     features: FeatureSpec
     lexicon: Lexicon
+    buildings: list[str]  # all that it trained in, and that the models it started from did
 
     @classmethod
     def read(cls, folder: Path) -> "Card":
@@ -55,8 +57,16 @@ class Card(BaseModel):
         if (found := base.fingerprint()) != self.base_fingerprint:
             raise InputError(
                 f"{origin} was trained on the base model {self.model.llm} (fingerprint {self.base_fingerprint}), but "
-                f"{base.name} has other weights ({found}). Name a copy of the first."
+                f"{base.name} has other weights or words ({found}). Name a copy of the first."
             )
+
+    def check_unseen(self, data: Dataset, splits: Iterable[str], origin: Path) -> None:
+        for name in filter(is_held_out, splits):
+            if shared := sorted(set(self.buildings).intersection(data.split(name).scans)):
+                raise InputError(
+                    f"{origin} trained in buildings of the held-out split {name}: {', '.join(shared)}. Use a model "
+                    "that did not, or rename the split's routes file if it is not meant to be unseen."
+                )
 
     def check_features(self, data: Dataset, origin: Path, views: bool = True) -> None:
         wanted = {"view": views and self.model.perspective, "patch": self.model.bev.enabled}
@@ -94,4 +104,4 @@ def load_weights(parameters: Mapping[str, nn.Parameter], folder: Path, prefix: s
     for name in sorted(saved.keys() | shapes.keys()):
         if name not in saved or saved[name].shape != shapes.get(name):
             raise InputError(f"{folder / WEIGHTS} does not fit the model's settings at {name}. Copy it again in full.")
-        parameters[name].data = saved[name].to(parameters[name].device)
+        parameters[name].data = saved[name].to(parameters[name])

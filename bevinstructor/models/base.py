@@ -1,6 +1,8 @@
 """The frozen base model's files: finding, checking and identifying them, all without loading the weights."""
 
 import hashlib
+import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +11,21 @@ from huggingface_hub import snapshot_download
 from safetensors import SafetensorError, safe_open
 from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 
+from bevinstructor.data.prompts import Prompter
 from bevinstructor.errors import InputError
 
 FAMILIES = ("llama", "mistral", "qwen2")  # the model types whose layers are LLaMA's
+ROW = 300  # in an embedding, past the special and byte tokens that fine-tuning leaves alone
+
+
+def _snapshot(name: str) -> Path:
+    """A cached model is used as it is, with no call to the Hub."""
+    patterns = ["*.json", "model*.safetensors", "tokenizer.model", "merges.txt"]
+    with suppress(OSError):
+        folder = Path(snapshot_download(name, allow_patterns=patterns, local_files_only=True))
+        if any(folder.glob("model*.safetensors")):
+            return folder
+    return Path(snapshot_download(name, allow_patterns=patterns))
 
 
 @dataclass(frozen=True)
@@ -26,8 +40,7 @@ class Base:
         folder = Path(name)
         try:
             if not folder.is_dir():
-                patterns = ["*.json", "model*.safetensors", "tokenizer.model", "merges.txt"]
-                folder = Path(snapshot_download(name, allow_patterns=patterns))
+                folder = _snapshot(name)
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         except (OSError, ValueError) as error:
             raise InputError(
@@ -41,17 +54,29 @@ class Base:
         return cls(name, folder, config)
 
     def fingerprint(self) -> str:
-        """A hash of every matrix's first row. It tells fine-tunes apart, and ignores file names and sharding."""
+        """A hash of the vocabulary, the rotary base and a row of every weight. File names and sharding don't count."""
         rows = {}
         for path in self.folder.glob("model*.safetensors"):
             try:
                 with safe_open(path, "pt") as file:
                     for key in file.keys():  # noqa: SIM118
-                        if key.endswith("proj.weight"):
-                            rows[key] = file.get_slice(key)[0].bfloat16().view(torch.int16).numpy().tobytes()
+                        if key.endswith(".weight") and not (
+                            key == "lm_head.weight" and self.config.tie_word_embeddings
+                        ):
+                            weight = file.get_slice(key)
+                            row = (
+                                weight[min(ROW, weight.get_shape()[0] - 1)]
+                                if len(weight.get_shape()) > 1
+                                else weight[:]
+                            )
+                            rows[key] = row.bfloat16().view(torch.int16).numpy().tobytes()
             except SafetensorError as error:
                 raise InputError(f"{path} is damaged ({error}). Fetch it again.") from None
-        return hashlib.sha256(b"".join(rows[key] for key in sorted(rows))).hexdigest()[:16]
+        text = [
+            float(self.config.rope_parameters["rope_theta"]),
+            Prompter(self.folder).vocabulary(self.config.vocab_size),
+        ]
+        return hashlib.sha256(json.dumps(text).encode() + b"".join(rows[key] for key in sorted(rows))).hexdigest()[:16]
 
     def load(self, dtype: torch.dtype) -> PreTrainedModel:
         model, report = AutoModelForCausalLM.from_pretrained(

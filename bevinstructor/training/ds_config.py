@@ -26,9 +26,9 @@ def ds_config_path(name: str) -> Path:
 def read_ds_config(name: str) -> dict[str, Any]:
     path = ds_config_path(name)
     settings = read_json(path)
-    zero = settings.get("zero_optimization", {}) if isinstance(settings, dict) else {}
-    if zero.get("stage") not in (1, 2):
-        raise InputError(f"{path} has ZeRO stage {zero.get('stage')}. Set zero_optimization.stage to 1 or 2.")
+    zero = settings.get("zero_optimization") if isinstance(settings, dict) else None
+    if not isinstance(zero, dict) or zero.get("stage") not in (1, 2) or "offload_optimizer" in zero:
+        raise InputError(f"{path} has zero_optimization = {zero}. Set its stage to 1 or 2, without offloading.")
     for key in settings.keys() & OURS.keys():
         raise InputError(f"{path} sets {key}, which the recipe's `{OURS[key]}` decides. Remove it from the file.")
     return settings

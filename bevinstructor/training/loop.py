@@ -110,7 +110,12 @@ def fit(task: Task, engine: Engine, budget: Budget, config: Config, checkpoints:
             meter.add({"train/grad_norm": norm} | {f"train/{name}_loss": loss for name, loss in losses.items()})
 
         if state.done or state.step % config.log_every == 0:
-            report(task.name, state.step, meter.take() | {"train/skipped_steps": state.skipped}, [])
+            report(
+                task.name,
+                state.step,
+                meter.take() | ({"train/skipped_steps": state.skipped} if state.skipped else {}),
+                [],
+            )
         validating = state.done or state.step % config.validation.every == 0
         if validating:
             task.model.eval()

@@ -33,11 +33,13 @@ class Plan:
 def _resolve(config: Config, data: Dataset) -> Config:
     """Workers change directory, so every path becomes absolute here."""
     model, has_patches = config.model, data.features.patches is not None
-    if not has_patches and (model.bev.enabled is True or not model.perspective):
+    if not has_patches and (model.bev.enabled is True or not model.perspective or model.fusion != "transformer"):
         raise InputError(
             f"This model needs a BEV, but {data.folder} has no patch features. Prepare it with --patches, or set "
-            "model.bev.enabled=false and model.perspective=true."
+            "model.bev.enabled=false, model.perspective=true and model.fusion=transformer."
         )
+    if not has_patches and model.bev.enabled:
+        logger.info(f"{data.folder} has no patch features, so the model uses views alone.")
     bev = model.bev.model_copy(update={"enabled": has_patches and bool(model.bev.enabled)})
     if bev.enabled and bev.frozen and not (config.bev_init or config.init):
         raise InputError(
@@ -53,7 +55,7 @@ def _resolve(config: Config, data: Dataset) -> Config:
     return config.model_copy(update={**changes, "model": model.model_copy(update={"bev": bev, "llm": llm})})
 
 
-def _check_start(folder: Path, model: ModelConfig, data: Dataset, base: Base, bev_only: bool) -> None:
+def _check_start(folder: Path, model: ModelConfig, data: Dataset, base: Base, bev_only: bool) -> Card:
     card = Card.read(folder)
     saved = flatten(card.model.model_dump())
     for key, value in flatten(model.model_dump()).items():
@@ -62,6 +64,8 @@ def _check_start(folder: Path, model: ModelConfig, data: Dataset, base: Base, be
     card.check_features(data, folder, views=not bev_only)
     if not bev_only:
         card.check_base(base, folder)
+    card.check_unseen(data, data.manifest.splits, folder)
+    return card
 
 
 class _Survey:
@@ -107,9 +111,10 @@ def make_plan(config: Config) -> Plan:
             f"model.adapter.layers is {model.adapter.layers}, but {base.name} has {layers} layers. "
             f"Set it to {layers} or fewer."
         )
+    buildings = {scan for name in splits.train for scan in data.split(name).scans}
     for folder, bev_only in ((config.init, False), (config.bev_init, True)):
         if folder:
-            _check_start(folder, model, data, base, bev_only)
+            buildings.update(_check_start(folder, model, data, base, bev_only).buildings)
 
     survey = _Survey(config, data, Prompter(base.folder))
     lexicon = Lexicon.fit(line for split in splits.train for line in survey.instructions(split, training=True))
@@ -118,7 +123,12 @@ def make_plan(config: Config) -> Plan:
     if survey.cut:
         logger.warning(f"{survey.cut} instructions are cut to text.max_tokens={config.text.max_tokens}.")
     card = Card(
-        model=model, decode=config.decode, base_fingerprint=base.fingerprint(), features=data.features, lexicon=lexicon
+        model=model,
+        decode=config.decode,
+        base_fingerprint=base.fingerprint(),
+        features=data.features,
+        lexicon=lexicon,
+        buildings=sorted(buildings),
     )
     common = sorted(token for token, count in survey.tokens.items() if count >= 3)
     return Plan(config, card, common, data.hashes(), survey.cut)

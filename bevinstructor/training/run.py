@@ -18,7 +18,7 @@ RECORD = "run.json"
 # Settings that a resumed run may change, by their first part.
 FREE_TO_CHANGE = {
     *("data", "out", "resume", "workers", "accumulation", "device", "activation_checkpointing", "deepspeed"),
-    *("log_every", "checkpoint_every", "minutes", "mlflow"),
+    *("log_every", "checkpoint_every", "minutes"),
 }
 
 
@@ -51,10 +51,15 @@ class Record(BaseModel):
                 )
 
 
+def _has_progress(out: Path) -> bool:
+    """A run that failed before its first checkpoint has nothing to lose, so it may start again with new settings."""
+    return (out / "model").exists() or any(out.glob("checkpoints/*/step-*"))
+
+
 def check_out(config: Config) -> None:
     out = config.out
     if (out / RECORD).is_file():
-        if not config.resume:
+        if _has_progress(out) and not config.resume:
             raise InputError(f"{out} already holds a run. Add resume=true to carry it on, or choose another out.")
     elif out.exists() and (not out.is_dir() or any(not path.name.startswith(".") for path in out.iterdir())):
         raise InputError(f"{out} is not empty, and holds no run to resume. Choose another out.")
@@ -73,7 +78,7 @@ def claim(config: Config, new: Record) -> Iterator[Record]:
         raise InputError(f"Cannot write {out}: {error.strerror}. Choose another out.") from None
     with lock:
         check_out(config)
-        if (out / RECORD).is_file():
+        if _has_progress(out):
             record = Record.read(out)
             record.check_same(new, out)
         else:

@@ -146,4 +146,4 @@ class SpeakerTask(RouteTask):
 
 def _with_frozen(parameters: Mapping[str, nn.Parameter], trained: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """The fp32 master copy of each parameter that trains, and the others as they are."""
-    return {name: trained[name] if name in trained else p.detach().cpu() for name, p in parameters.items()}
+    return {name: trained[name] if name in trained else p.detach().float().cpu() for name, p in parameters.items()}

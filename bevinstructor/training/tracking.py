@@ -18,6 +18,7 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # read when MLflow is
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param
 from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
 
 
 def tracking_uri(uri: str | None) -> str | None:
@@ -42,8 +43,9 @@ class Tracker:
         self.uri = record.mlflow_uri or f"sqlite:///{quote(str(self.out / 'mlflow.db'))}"
         try:
             self.client = MlflowClient(self.uri)
-        except MlflowException as error:
-            raise InputError(f"Cannot open the MLflow store: {error.message} Check mlflow.uri.") from None
+            self.client.search_experiments(max_results=1)
+        except (MlflowException, SQLAlchemyError, ImportError, OSError) as error:
+            raise InputError(f"Cannot open the MLflow store {self.uri}. Check mlflow.uri.\n{error}") from None
 
     def start(self, experiment: str, facts: Mapping[str, Any]) -> None:
         """Create the MLflow run, or reopen the one that this folder already has."""

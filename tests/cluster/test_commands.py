@@ -17,6 +17,7 @@ from safetensors.torch import load_file
 from bevinstructor.config import load_config
 from bevinstructor.training.plan import make_plan
 from bevinstructor.training.stages import train_speaker
+from tests import tiny
 
 COMMAND = [sys.executable, "-m", "bevinstructor"]
 
@@ -30,7 +31,7 @@ def run(*arguments, cwd, env=None):
 
 
 def kill_after(checkpoint, arguments, cwd, env):
-    """End the driver and all that it started without warning, as a lost machine would."""
+    """End the driver and all that it started without warning, as a lost machine would. Returns what was listening."""
     with (cwd / "killed.log").open("w") as log:
         driver = subprocess.Popen([*COMMAND, *arguments], cwd=cwd, env=env, stdout=log, stderr=log)
     deadline = time.monotonic() + 600
@@ -38,10 +39,15 @@ def kill_after(checkpoint, arguments, cwd, env):
         time.sleep(0.05)
     assert driver.poll() is None, (cwd / "killed.log").read_text()
     family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
+    listening = []
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            listening += [(process.name(), c.laddr.ip) for c in process.net_connections() if c.status == "LISTEN"]
     for process in family:
         with suppress(psutil.NoSuchProcess):
             process.send_signal(signal.SIGKILL)
     driver.wait()
+    return listening
 
 
 @pytest.mark.usefixtures("one_rank")
@@ -62,7 +68,9 @@ def test_from_route_files_to_logged_scores_with_a_crash_on_the_way(world, settin
     )
     settings = settings_for("warmup.steps=2", "steps=12", "validation.every=6")
     train = ["train", "demo", *settings, "data=data", f"out={out.name}"]
-    kill_after(f"{out.name}/checkpoints/speaker/step-*", [*train, "workers=1"], tmp_path, env)
+    listening = kill_after(f"{out.name}/checkpoints/speaker/step-*", [*train, "workers=1"], tmp_path, env)
+    exposed = [name for name, address in listening if address not in ("127.0.0.1", "::ffff:127.0.0.1", "::1")]
+    assert len(listening) > 3 and len(exposed) <= 1, listening  # PyTorch's rendezvous port
     assert not (out / "model").exists()
     run(*train, "workers=2", "resume=true", cwd=tmp_path, env=env)
     assert not list(home.glob("*ray*"))
@@ -94,6 +102,16 @@ def test_from_route_files_to_logged_scores_with_a_crash_on_the_way(world, settin
         f.path for folder in (None, "model", "samples") for f in client.list_artifacts(logged.info.run_id, folder)
     }
     assert {"config.yaml", "model/model.safetensors", "samples/speaker-00000012.json"} <= artifacts
+
+
+def test_the_demo_runs_from_nothing_to_scores(llama, tmp_path):
+    printed = run("demo", *tiny.SETTINGS, f"model.llm={llama}", "steps=2", "decode.refine=0", cwd=tmp_path)
+    assert printed.count("model: ") == printed.count("reference: ") == 5
+    assert [line.split()[0] for line in printed.splitlines()[-5:-2]] == ["model", "wrong_route", "wrong_images"]
+    said = [
+        json.loads((tmp_path / "runs" / "demo-1" / f"{name}.json").read_text()) for name in ("model", "wrong_route")
+    ]
+    assert [route["path"] for route in said[0]] == [route["path"] for route in said[1]]
 
 
 def test_bad_input_is_one_message_and_no_traceback(tmp_path):

@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+from safetensors.torch import load_file, save_file
 
 from bevinstructor.config import DecodeConfig
 from bevinstructor.errors import InputError
@@ -54,6 +55,20 @@ def test_another_base_model_is_refused(model, data, out, texts, llama, tmp_path)
     other = tiny.write_llama(tmp_path / "other", texts, seed=1)
     refused(model, data.folder, out, f"trained on the base model {llama}.*other weights", overrides=[f"llm={other}"])
     assert generate(model, data.folder, SPLIT, out, [f"llm={shutil.copytree(llama, tmp_path / 'copy')}"])
+
+
+@pytest.mark.parametrize("name", ["model.embed_tokens.weight", "lm_head.weight", "model.norm.weight"])
+def test_a_base_model_that_differs_in_one_weight_is_refused(name, model, data, out, llama, tmp_path):
+    path = shutil.copytree(llama, tmp_path / "tuned") / "model.safetensors"
+    weights = load_file(llama / path.name)
+    save_file(weights | {name: weights[name] * 1.1}, path)
+    refused(model, data.folder, out, "other weights", overrides=[f"llm={path.parent}"])
+
+
+def test_an_unseen_split_in_buildings_that_the_model_trained_in_is_refused(model, world, out, tmp_path):
+    routes = shutil.copy(world.routes["demo_val_seen"], tmp_path / "my_unseen.json")
+    prepare([routes], world.connectivity, world.views, tmp_path / "data", world.patches)
+    refused(model, tmp_path / "data", out, "held-out split my_unseen: demo000", split="my_unseen")
 
 
 def test_other_features_are_refused(model, world, out, tmp_path):

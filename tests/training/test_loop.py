@@ -11,6 +11,7 @@ from bevinstructor.training.checkpoints import Checkpoints
 from bevinstructor.training.engine import Engine
 from bevinstructor.training.loop import Budget, fit, rate_at
 from bevinstructor.training.stages import train_speaker
+from bevinstructor.training.task import Validation
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("one_rank")
@@ -67,16 +68,25 @@ def test_frozen_weights_stay_bit_identical_while_all_others_move(dtype, plan_for
     assert_close(dict(task.model.named_buffers()), buffers, atol=0, rtol=0)
 
 
-def test_training_learns_and_keeps_the_best_model(plan_for):
-    plan = plan_for("steps=12", "validation.select=loss", "optim.lr=0.02")
-    losses = {step: metrics["val/loss"] for _, step, metrics in run(plan) if "val/loss" in metrics}
-    assert losses[12] < losses[3]
-    best = min(losses, key=losses.get)
-    folder = plan.config.out / "checkpoints" / "speaker"
-    assert {path.name for path in folder.iterdir()} == {f"best-{best:08d}", "step-00000012"}
-    assert_close(
-        *(load_file(f / "model.safetensors") for f in (plan.config.out / "model", folder / f"best-{best:08d}"))
-    )
+def test_training_lowers_the_validation_loss(plan_for):
+    losses = [
+        metrics["val/loss"] for _, _, metrics in run(plan_for("steps=12", "optim.lr=0.02")) if "val/loss" in metrics
+    ]
+    assert losses[-1] < losses[0] - 0.1
+
+
+def test_the_best_model_is_kept_beside_the_latest_state(plan_for, tmp_path):
+    task, scores, gates = tiny.make_task(plan_for()), iter([1.0, 3.0, 2.0]), []
+
+    def validate():
+        gates.append(task.model.language.layers[2].prompt.gate.clone())
+        return Validation(next(scores), {})
+
+    task.validate = validate
+    fit_task(task, torch.float32, 9, tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {"best-00000006", "step-00000009"}
+    saved = load_file(tmp_path / "best-00000006" / "model.safetensors")["language.layers.2.prompt.gate"]
+    assert [torch.equal(saved, gate) for gate in gates] == [False, True, False]
 
 
 def test_a_run_starts_from_a_saved_model_or_its_frozen_bev(plan_for, tmp_path):

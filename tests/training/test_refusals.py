@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -66,6 +67,21 @@ def test_views_alone_need_no_setting_unless_a_bev_is_demanded(refused, plan_for,
     prepare(list(world.routes.values()), world.connectivity, world.views, tmp_path / "data")
     assert plan_for(f"data={tmp_path / 'data'}").config.model.bev.enabled is False
     refused("no patch features", f"data={tmp_path / 'data'}", "model.bev.enabled=true")
+    refused("no patch features", f"data={tmp_path / 'data'}", "model.fusion=add")
+
+
+@pytest.mark.parametrize("lost", [["tokenizer.json"], ["tokenizer.json", "tokenizer_config.json"]])
+def test_a_base_model_without_its_tokenizer(lost, refused, llama, tmp_path):
+    copy = shutil.copytree(llama, tmp_path / "llama")
+    (copy / "tokenizer_config.json").write_text('{"tokenizer_class": "LlamaTokenizer"}')
+    for name in lost:
+        (copy / name).unlink()
+    refused("no working tokenizer", f"model.llm={copy}")
+
+
+def test_a_store_that_mlflow_refuses(settings_for, tmp_path):
+    with pytest.raises(InputError, match="Cannot open the MLflow store nosuch://store"):
+        train(load_config("demo", settings_for(f"out={tmp_path}", "mlflow.uri=nosuch://store")))
 
 
 def test_a_deepspeed_file_may_not_contradict_the_recipe(refused, tmp_path):
@@ -82,6 +98,10 @@ def test_a_run_is_never_overwritten_or_resumed_as_something_else(plan_for):
 
     with enter(), pytest.raises(InputError, match="Another process"), enter("resume=true"):
         pass
+    with enter("optim.lr=0.1") as record:  # nothing was trained yet, so nothing is lost
+        assert record.config["optim"]["lr"] == 0.1
+    with enter() as record:
+        (Path(record.config["out"]) / "checkpoints" / "warmup" / "step-00000002").mkdir(parents=True)
     for message, run in {
         "already holds a run": enter(),
         "optim.lr = 0.002, but it is now 0.5": enter("resume=true", "optim.lr=0.5"),
