@@ -23,6 +23,7 @@ PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one for the process, since Ray keeps the first that it sees
+    "RAY_worker_niceness": "0",  # or Ray's own daemons interrupt every step
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
     # A CPU step is faster when glibc keeps freed tensors' pages and oneDNN keeps its kernel for every shape.

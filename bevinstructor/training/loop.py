@@ -77,7 +77,9 @@ def fit(task: Task, engine: Engine, budget: Budget, config: Config, checkpoints:
     state, meter, skips = checkpoints.state(), _Meter(), 0
     if state.step:
         checkpoints.restore(engine, state)
-    batches = _one_ahead(task.batches(state.step))
+    batches = task.batches(state.step)
+    if engine.device.type != "cpu":  # on a CPU, a second thread only takes cores from the step
+        batches = _one_ahead(batches)
     rank, clock = dist.get_rank(), time.monotonic()
     while not state.done:
         began = time.monotonic()
