@@ -17,7 +17,6 @@ from bevinstructor.config import load_config
 from bevinstructor.files import read_json, sha256
 from bevinstructor.inference.controls import CONTROLS
 from bevinstructor.inference.generate import generate
-from bevinstructor.inference.saved import WEIGHTS
 from bevinstructor.inference.scoring import score_file
 from bevinstructor.prepare.build import prepare
 from bevinstructor.training.tracking import log_scores
@@ -52,7 +51,7 @@ def main() -> None:
         model = run / "model" if (run / "model").exists() else train(load_config("r2r_cpu", [*settings, f"out={run}"]))
         minutes = sum(read_json(path)["seconds"] for path in run.glob("checkpoints/*/step-*/state.json")) / 60
 
-    outputs, scores = folder / f"predictions-{sha256(model / WEIGHTS)[:12]}", {}
+    outputs, scores = folder / f"predictions-{digest([sha256(path) for path in sorted(model.iterdir())])}", {}
     for control in (None, *CONTROLS):
         name = control or SPLIT
         if not (predictions := outputs / f"{name}.json").exists():

@@ -16,4 +16,4 @@ text: {per_route: 2, imperfect_landmarks: 0.2, no_landmarks: 0.1}
 warmup: {steps: 700, lr: 1.5e-3}
 optim: {lr: 2.0e-3, encoder_lr: 2.0e-4, gate_lr: 2.0e-2, scale_lr: 1.0e-2}
 validation: {every: 350}
-decode: {max_tokens: 64}
+decode: {strategy: greedy, max_tokens: 64}

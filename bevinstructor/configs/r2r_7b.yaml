@@ -6,4 +6,4 @@ accumulation: 2
 warmup: {steps: 4000, lr: 1.0e-4}
 optim: {lr: 2.0e-4, encoder_lr: 3.0e-5, gate_lr: 5.0e-3, scale_lr: 1.0e-3, weight_decay: 0.05}
 validation: {every: 500}
-decode: {batch: 32}
+decode: {strategy: beam, beams: 3, batch: 32}

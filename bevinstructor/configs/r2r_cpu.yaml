@@ -15,3 +15,5 @@ model:
 warmup: {steps: 4000, lr: 7.0e-4}
 optim: {lr: 1.0e-3, encoder_lr: 1.0e-4, gate_lr: 1.0e-2, scale_lr: 5.0e-3, weight_decay: 0.05}
 validation: {every: 500}
+# Chosen on val_seen, where greedy decoding scores lower and now and then repeats a sentence without end.
+decode: {strategy: beam, beams: 3}
