@@ -10,14 +10,16 @@ small model is timed too. The last line printed is JSON.
 import argparse
 import copy
 import json
+import multiprocessing
 import random
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from peft import AdaptionPromptConfig, get_peft_model
@@ -150,7 +152,7 @@ def rate(job: Callable[[Work], None], batches: Sequence[Work]) -> float:
     return sum(map(len, batches)) / (time.perf_counter() - start)
 
 
-def race(sides: dict[str, Callable[[Work], None]], trial: Work, rounds: Sequence[Sequence[Work]]) -> dict[str, object]:
+def race(sides: dict[str, Callable[[Work], None]], trial: Work, rounds: Sequence[Sequence[Work]]) -> dict[str, Any]:
     """The peer keeps its faster attention; then the sides take turns on the same work."""
     for job in sides.values():
         job([text._replace(target=text.target[:4]) for text in trial])
@@ -163,6 +165,52 @@ def race(sides: dict[str, Callable[[Work], None]], trial: Work, rounds: Sequence
     return {"ratio": round(median(ratios), 2), "ratio_range": spread, "peer_attention": attention, **rates}
 
 
+def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def read_texts(routes: Path, prompter: Prompter, vocabulary: int) -> list[Text]:
+    """Three texts a route, with the routes in a fixed shuffled order."""
+    entries = list(enumerate(read_json(routes)))
+    random.Random(0).shuffle(entries)
+    shared = tuple(token % vocabulary for token in (1, *prompter.encode(INSTRUCTION_TASK)))
+    room = MAX_TOKENS - len(shared) - len(LANDMARKS)
+    return [
+        Text(index, shared, LANDMARKS, tuple(token % vocabulary for token in prompter.answer(line.strip())[:room]))
+        for index, entry in entries
+        for line in entry["instructions"][:3]
+    ]
+
+
+def time_shape(shape: str, args: argparse.Namespace) -> dict[str, dict[str, Any]]:
+    small = load_config("r2r_cpu", ["data=.", "out=."]).model.llm
+    if shape == "small":
+        llm = Base.find(small).load(torch.bfloat16).to(DEVICE)
+    else:  # random weights: four of the layers on a CPU, and all on a GPU
+        config = LlamaConfig(num_hidden_layers=32 if DEVICE.type == "cuda" else 4)
+        with DEVICE:
+            llm = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    path = args.data / "r2r" / "R2R_val_unseen.json"
+    texts = read_texts(path, Prompter(args.tokenizer or Base.find(small).folder), llm.config.vocab_size)
+    sides: dict[str, Peer | Ours] = {
+        attention: Peer(copy.deepcopy(llm, {id(p): p for p in llm.parameters()}), attention)  # the weights are shared
+        for attention in ("sdpa", "eager")
+    }
+    settings = ["data=.", "out=.", "model.queries=10", f"model.adapter.layers={llm.config.num_hidden_layers - 1}"]
+    model = load_config("r2r_cpu" if shape == "small" else "r2r_7b", settings).model
+    language = place(AdaptedLlama(llm, model), DEVICE, torch.bfloat16)
+    sides["ours"] = Ours(language, random_prompts(model.width))
+    with tempfile.TemporaryDirectory() as scratch:
+        if args.features and shape == "small":
+            sides["whole"] = whole_model(language, model, path, args.data, args.features, Path(scratch))
+        steps, rows = chunks(texts, 3 * TRAIN_ROUTES), chunks(texts, 3 * GENERATE_ROWS)
+        train_rounds = chunks(steps, 3 if shape == "small" else 1)[: args.rounds]
+        train = race({name: side.train for name, side in sides.items()}, steps[-2], train_rounds)
+        print(shape, "train", train, file=sys.stderr)
+        jobs = {name: side.generate for name, side in sides.items()}
+        return {"train": train, "generate": race(jobs, texts[-GENERATE_ROWS:], chunks(rows, 1)[: args.rounds])}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True, help="holds r2r/ and connectivity/")
@@ -172,59 +220,13 @@ def main() -> None:
     parser.add_argument("--tokenizer", type=Path, help="SmolLM2's tokenizer files, to time 7b without its weights")
     args = parser.parse_args()
 
-    path = args.data / "r2r" / "R2R_val_unseen.json"
-    routes = list(enumerate(read_json(path)))
-    random.Random(0).shuffle(routes)
-    small = load_config("r2r_cpu", ["data=.", "out=."]).model.llm
-    prompter = Prompter(args.tokenizer or Base.find(small).folder)
-    results: dict[str, dict] = {}
+    results = {}
     for shape in args.shapes:
-        if shape == "small":
-            llm = Base.find(small).load(torch.bfloat16)
-        else:  # random weights: four of the layers on a CPU, and all on a GPU
-            config = LlamaConfig(num_hidden_layers=32 if DEVICE.type == "cuda" else 4)
-            with DEVICE:
-                llm = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-        size, shared = llm.config.vocab_size, (1, *prompter.encode(INSTRUCTION_TASK))
-        room = MAX_TOKENS - len(shared) - len(LANDMARKS)
-        texts = [
-            Text(
-                index,
-                tuple(i % size for i in shared),
-                LANDMARKS,
-                tuple(i % size for i in prompter.answer(line.strip())[:room]),
-            )
-            for index, route in routes
-            for line in route["instructions"][:3]
-        ]
-        peers = {attention: Peer(copy.deepcopy(llm), attention) for attention in ("sdpa", "eager")}
-        settings = ["data=.", "out=.", "model.queries=10", f"model.adapter.layers={llm.config.num_hidden_layers - 1}"]
-        model = load_config("r2r_cpu" if shape == "small" else "r2r_7b", settings).model
-        language = place(AdaptedLlama(llm, model), DEVICE, torch.bfloat16)
-        with tempfile.TemporaryDirectory() as scratch:
-            sides: dict[str, Peer | Ours] = {**peers, "ours": Ours(language, random_prompts(model.width))}
-            if args.features and shape == "small":
-                sides["whole"] = whole_model(language, model, path, args.data, args.features, Path(scratch))
-            steps, rows, per_round = (
-                chunks(texts, 3 * TRAIN_ROUTES),
-                chunks(texts, 3 * GENERATE_ROWS),
-                3 if shape == "small" else 1,
-            )
-            results[shape] = {
-                "train": race(
-                    {n: s.train for n, s in sides.items()}, steps[-2], chunks(steps, per_round)[: args.rounds]
-                ),
-                "generate": race(
-                    {n: s.generate for n, s in sides.items()}, texts[-GENERATE_ROWS:], chunks(rows, 1)[: args.rounds]
-                ),
-            }
-        print(shape, results[shape], file=sys.stderr)
+        # A process for each shape, so that none inherits another's memory.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            results[shape] = pool.submit(time_shape, shape, args).result()
     lowest = {f"{job}_ratio": min(result[job]["ratio"] for result in results.values()) for job in ("train", "generate")}
     print(json.dumps({**lowest, "device": DEVICE.type, "threads": torch.get_num_threads(), **results}))
-
-
-def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 if __name__ == "__main__":
