@@ -203,8 +203,9 @@ def time_shape(shape: str, args: argparse.Namespace) -> dict[str, dict[str, Any]
     with tempfile.TemporaryDirectory() as scratch:
         if args.features and shape == "small":
             sides["whole"] = whole_model(language, model, path, args.data, args.features, Path(scratch))
-        steps, rows = chunks(texts, 3 * TRAIN_ROUTES), chunks(texts, 3 * GENERATE_ROWS)
-        train_rounds = chunks(steps, 3 if shape == "small" else 1)[: args.rounds]
+        batches = 3 if shape == "small" or DEVICE.type == "cuda" else 1  # in a round
+        steps, rows = chunks(texts, 3 * TRAIN_ROUTES), chunks(texts, batches * GENERATE_ROWS)
+        train_rounds = chunks(steps, batches)[: args.rounds]
         train = race({name: side.train for name, side in sides.items()}, steps[-2], train_rounds)
         print(shape, "train", train, file=sys.stderr)
         jobs = {name: side.generate for name, side in sides.items()}
