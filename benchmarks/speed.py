@@ -15,7 +15,7 @@ import random
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
@@ -152,7 +152,7 @@ def rate(job: Callable[[Work], None], batches: Sequence[Work]) -> float:
     return sum(map(len, batches)) / (time.perf_counter() - start)
 
 
-def race(sides: dict[str, Callable[[Work], None]], trial: Work, rounds: Sequence[Sequence[Work]]) -> dict[str, Any]:
+def race(sides: Mapping[str, Callable[[Work], None]], trial: Work, rounds: Sequence[Sequence[Work]]) -> dict[str, Any]:
     """The peer keeps its faster attention; then the sides take turns on the same work."""
     for job in sides.values():
         job([text._replace(target=text.target[:4]) for text in trial])
