@@ -13,12 +13,12 @@ from pathlib import Path
 
 import bevinstructor
 from bevinstructor.cluster.train import train
-from bevinstructor.config import load_config
 from bevinstructor.files import read_json, sha256
 from bevinstructor.inference.controls import CONTROLS
 from bevinstructor.inference.generate import generate
 from bevinstructor.inference.scoring import score_file
 from bevinstructor.prepare.build import prepare
+from bevinstructor.recipes import load_config
 from bevinstructor.training.tracking import log_scores
 
 SPLIT = "R2R_val_unseen"

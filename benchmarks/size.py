@@ -16,7 +16,7 @@ from accelerate import init_empty_weights
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, LlamaConfig
 
-from bevinstructor.config import ModelConfig, load_config
+from bevinstructor.config import ModelConfig
 from bevinstructor.data.features import Features, FeatureSpec
 from bevinstructor.data.observations import Observations
 from bevinstructor.data.packing import Text, pack
@@ -25,6 +25,7 @@ from bevinstructor.inference.cache import GROWTH
 from bevinstructor.models.attention import set_recompute
 from bevinstructor.models.runtime import place
 from bevinstructor.models.speaker import SpeakerModel
+from bevinstructor.recipes import load_config
 from bevinstructor.training.ds_config import read_ds_config
 
 FEATURES = FeatureSpec(

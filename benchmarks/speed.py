@@ -26,7 +26,7 @@ from peft import AdaptionPromptConfig, get_peft_model
 from torch import Tensor
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedModel
 
-from bevinstructor.config import DecodeConfig, ModelConfig, load_config
+from bevinstructor.config import DecodeConfig, ModelConfig
 from bevinstructor.data.packing import Text, pack
 from bevinstructor.data.prompts import INSTRUCTION_TASK, Prompter
 from bevinstructor.files import read_json
@@ -37,6 +37,7 @@ from bevinstructor.models.base import Base
 from bevinstructor.models.language import AdaptedLlama
 from bevinstructor.models.queries import RouteTokens
 from bevinstructor.models.runtime import pick_device, place
+from bevinstructor.recipes import load_config
 
 PROMPTS, TRAIN_ROUTES, GENERATE_ROWS, MAX_TOKENS = 60, 8, 64, 128
 LANDMARKS = tuple(range(100, 110))  # ten tokens that stand for a text's landmarks

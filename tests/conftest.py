@@ -5,10 +5,10 @@ import pytest
 import torch.distributed as dist
 from hypothesis import settings
 
-from bevinstructor.config import load_config
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.demo.world import write_world
 from bevinstructor.prepare.build import prepare
+from bevinstructor.recipes import load_config
 from bevinstructor.training.plan import make_plan
 from tests import tiny
 

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from bevinstructor.config import RECIPES, load_config
 from bevinstructor.errors import InputError
+from bevinstructor.recipes import RECIPES, load_config
 
 PLACES = ["data=d", "out=o"]
 

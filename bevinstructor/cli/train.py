@@ -8,7 +8,7 @@ def train(
     overrides: Annotated[list[str] | None, typer.Argument(help="data=DIR out=DIR, and any key=value.")] = None,
 ) -> None:
     """Train a speaker. The best model is written to OUT/model."""
-    from bevinstructor.config import load_config
+    from bevinstructor.recipes import load_config
 
     settings = load_config(config, overrides or [])
 

@@ -4,6 +4,11 @@ from pydantic import BaseModel, ConfigDict
 
 from bevinstructor.geometry import Rig
 
+# An HDF5 file may describe itself, as `extract`'s do: a root attribute of this name holds its `Features` as JSON, and
+# the attribute `format_version` the number below.
+FEATURES_ATTRIBUTE = "features"
+FEATURES_VERSION = 1
+
 
 class Features(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -17,5 +22,5 @@ class Features(BaseModel):
 class FeatureSpec(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    views: Features
+    views: Features | None = None  # data that has only boxes needs none
     patches: Features | None = None

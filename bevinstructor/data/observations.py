@@ -14,7 +14,7 @@ from bevinstructor.config import ModelConfig
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.route import Route
 from bevinstructor.data.tensors import Tensors
-from bevinstructor.geometry import move
+from bevinstructor.geometry import Position, move
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Observations(Tensors):
     real_BT: Tensor  # True for a step that exists; the S steps are these, in order
     panorama_S: Tensor  # into U
     time_S: Tensor
-    stop_S: Tensor  # True at a route's last step
+    stop_S: Tensor  # True at the last step of a route that has no goal
     heading_S: Tensor  # on arrival
     side_S: Tensor  # 1, or -1 in a mirrored route
     view_angles_SV4: Tensor
@@ -39,6 +39,10 @@ def _angle_code(turn: np.ndarray, elevation: np.ndarray) -> Tensor:
     return torch.tensor(np.stack([np.cos(turn), np.sin(turn), np.cos(elevation), np.sin(elevation)], -1)).float()
 
 
+def _goals(route: Route) -> list[Position]:
+    return [*(step.position for step in route.steps[1:]), route.goal or route.steps[-1].position]
+
+
 def observe(
     routes: Sequence[Route],
     data: Dataset,
@@ -47,13 +51,14 @@ def observe(
     with_depth: bool = False,
 ) -> Observations:
     """Angles are relative to the heading on arrival, and mirroring negates them. Features are never flipped."""
+    assert data.features.views and data.store.views is not None  # routes are never prepared without them
     rig, store = data.features.views.rig, data.store
     lengths = torch.tensor([len(route.steps) for route in routes])
     real_BT = torch.arange(int(lengths.max())) < lengths[:, None]
     route_S, time_S = real_BT.nonzero(as_tuple=True)
     steps = [step for route in routes for step in route.steps]
-    goals = [step for route in routes for step in (*route.steps[1:], route.steps[-1])]
-    moves = [move(step.position, goal.position, step.heading) for step, goal in zip(steps, goals, strict=True)]
+    goals = [goal for route in routes for goal in _goals(route)]
+    moves = [move(step.position, goal, step.heading) for step, goal in zip(steps, goals, strict=True)]
     bearing, pitch, length, rise = np.array(moves).T
     heading = np.array([step.heading for step in steps])
     side = np.where(mirrored or [False] * len(routes), -1.0, 1.0)[route_S.numpy()]
@@ -64,13 +69,13 @@ def observe(
 
     bev = bool(model.bev.enabled)
     return Observations(
-        views_UVF=torch.from_numpy(np.asarray(store.views[rows])),
+        views_UVF=torch.from_numpy(np.asarray(data.store.views[rows])),
         patches_UKNF=read(store.patches, bev),
         depth_UKN=read(store.depth, with_depth and bev and model.bev.depth_consistency and not model.bev.frozen),
         real_BT=real_BT,
         panorama_S=torch.from_numpy(panorama),
         time_S=time_S,
-        stop_S=time_S == lengths[route_S] - 1,
+        stop_S=(time_S == lengths[route_S] - 1) & torch.tensor([route.goal is None for route in routes])[route_S],
         heading_S=torch.tensor(heading).float(),
         side_S=torch.tensor(side).float(),
         view_angles_SV4=_angle_code(side[:, None] * (rig.headings - heading[:, None]), np.array(rig.elevations)),

@@ -22,5 +22,6 @@ class Route(BaseModel):
     scan: str  # the building
     steps: tuple[Step, ...]
     instructions: tuple[str, ...] = ()
+    goal: Position | None = None  # a point to make for from the last step, which then is no STOP
     target: str | None = None  # the name of the object to find, where known
     source: dict[str, Any] = {}  # the user's entry, less its instructions and all that was derived from them

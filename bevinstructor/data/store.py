@@ -1,11 +1,11 @@
 """The panorama store: each panorama's features once, in memory-mapped float16 arrays.
 
-P panoramas, G = side * side patches a picture, D width.
+P panoramas, V views, K patch views, G = side * side patches a picture, D width.
 """
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -19,15 +19,20 @@ def panorama_key(scan: str, viewpoint: str) -> str:
     return f"{scan}_{viewpoint}"
 
 
+def picture_key(relative: PurePath) -> str:
+    """`Town05/rgb/0001.jpg` is `Town05_rgb_0001`, and so `<scan>/<viewpoint>.jpg` gets its panorama's key."""
+    return "_".join(relative.with_suffix("").parts)
+
+
 class Store:
     def __init__(self, folder: Path, files: StoreFiles) -> None:
         self._folder, self._files = folder, files
         self.keys: list[str] = json.loads(files.keys.read(folder))
         self._rows = {key: row for row, key in enumerate(self.keys)}
         arrays = {name: _map(folder, file) for name, file in files.arrays.items()}
-        self.views = arrays["views"]  # [P, 36, D]
-        self.patches = arrays.get("patches")  # [P, 12, G, D]
-        self.depth = arrays.get("depth")  # [P, 12, G] in metres; 0 = unknown
+        self.views = arrays.get("views")  # [P, V, D]
+        self.patches = arrays.get("patches")  # [P, K, G, D]
+        self.depth = arrays.get("depth")  # [P, K, G] in metres; 0 = unknown
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process maps the files anew. Pickling the arrays would copy gigabytes."""

@@ -6,7 +6,6 @@ from itertools import count
 from pathlib import Path
 
 from bevinstructor.cluster.train import train
-from bevinstructor.config import load_config
 from bevinstructor.demo.objects import object_accuracy
 from bevinstructor.demo.world import VAL_UNSEEN, World, write_world
 from bevinstructor.files import refuse_existing
@@ -14,6 +13,7 @@ from bevinstructor.inference.controls import CONTROLS
 from bevinstructor.inference.generate import generate
 from bevinstructor.inference.scoring import Scores, score_file
 from bevinstructor.prepare.build import prepare
+from bevinstructor.recipes import load_config
 from bevinstructor.training.tracking import log_scores
 
 

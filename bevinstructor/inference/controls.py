@@ -23,7 +23,8 @@ def _donors(routes: Sequence[Route], seed: int) -> list[Route]:
 
 def wrong_route(routes: Sequence[Route], seed: int = 0) -> list[Route]:
     pairs = zip(routes, _donors(routes, seed), strict=True)
-    return [route.model_copy(update={"steps": donor.steps, "target": donor.target}) for route, donor in pairs]
+    fields = ("steps", "goal", "target")
+    return [route.model_copy(update={name: getattr(donor, name) for name in fields}) for route, donor in pairs]
 
 
 def wrong_images(routes: Sequence[Route], seed: int = 0) -> list[Route]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from bevinstructor.config import GenerateConfig, override
+from bevinstructor.config import GenerateConfig
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.errors import InputError
 from bevinstructor.files import refuse_existing, sha256, staged, write_json
@@ -14,6 +14,7 @@ from bevinstructor.inference.refinement import Description
 from bevinstructor.inference.saved import WEIGHTS, Card, check_route
 from bevinstructor.inference.speaker import Speaker
 from bevinstructor.models.runtime import pick_device, pick_dtype
+from bevinstructor.recipes import override
 
 logger = logging.getLogger(__name__)
 

@@ -18,6 +18,7 @@ from bevinstructor.models.queries import QueryTransformer, RouteTokens
 class RouteEncoder(nn.Module):
     def __init__(self, config: ModelConfig, features: FeatureSpec) -> None:
         super().__init__()
+        assert features.views
         self.patch_dropout = 0.0 if config.bev.frozen else config.feature_dropout
         self.perspective = PerspectiveEmbedding(config, features.views.width)
         self.bev = None

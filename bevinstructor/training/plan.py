@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bevinstructor.config import Config, ModelConfig, flatten
+from bevinstructor.config import Config, ModelConfig
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.prompts import Prompter
 from bevinstructor.errors import InputError
 from bevinstructor.inference.saved import Card, check_route
 from bevinstructor.models.base import Base
+from bevinstructor.recipes import flatten
 from bevinstructor.text import Lexicon, mirror_text
 from bevinstructor.training.ds_config import ds_config_path, read_ds_config
 

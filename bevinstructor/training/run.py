@@ -9,9 +9,10 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
-from bevinstructor.config import Config, flatten
+from bevinstructor.config import Config
 from bevinstructor.errors import InputError
 from bevinstructor.files import check_format, read_json, staged, write_json
+from bevinstructor.recipes import flatten
 
 FORMAT_VERSION = 1
 RECORD = "run.json"

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from bevinstructor.config import flatten
 from bevinstructor.errors import InputError
+from bevinstructor.recipes import flatten
 from bevinstructor.training.run import Record
 
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # read when MLflow is imported

@@ -14,7 +14,7 @@ import torch
 from mlflow import MlflowClient
 from safetensors.torch import load_file
 
-from bevinstructor.config import load_config
+from bevinstructor.recipes import load_config
 from bevinstructor.training.plan import make_plan
 from bevinstructor.training.stages import train_speaker
 from tests import tiny

@@ -7,12 +7,13 @@ import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 from benchmarks.size import FEATURES, random_route
-from bevinstructor.config import DecodeConfig, load_config
+from bevinstructor.config import DecodeConfig
 from bevinstructor.data.packing import Text, pack
 from bevinstructor.inference.decoding import decode, route_prompts
 from bevinstructor.inference.search import Search
 from bevinstructor.models.runtime import place
 from bevinstructor.models.speaker import SpeakerModel
+from bevinstructor.recipes import load_config
 
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 TEXTS = [Text(0, (1, 2, 3), tuple(range(4, 4 + n)), tuple(range(10, 15 + 9 * n))) for n in range(4)]

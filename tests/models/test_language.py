@@ -2,7 +2,6 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from bevinstructor.config import load_config
 from bevinstructor.data.batches import Example, training_texts
 from bevinstructor.data.observations import observe
 from bevinstructor.data.packing import Text, pack
@@ -12,6 +11,7 @@ from bevinstructor.models.attention import set_recompute
 from bevinstructor.models.base import Base
 from bevinstructor.models.language import AdaptedLlama
 from bevinstructor.models.queries import RouteTokens
+from bevinstructor.recipes import load_config
 from tests import tiny
 from tests.models import plain
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from benchmarks.size import build, parameter_counts, random_route
-from bevinstructor.config import load_config
 from bevinstructor.data.batches import Batch
 from bevinstructor.data.packing import Text, pack
+from bevinstructor.recipes import load_config
 from bevinstructor.training.engine import Engine
 
 LLAMA_7B = 6_738_415_616

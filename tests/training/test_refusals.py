@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from bevinstructor.cluster.train import train
-from bevinstructor.config import load_config
 from bevinstructor.errors import InputError
 from bevinstructor.prepare.build import prepare
+from bevinstructor.recipes import load_config
 from bevinstructor.training.run import Record, claim
 
 

@@ -17,7 +17,8 @@ class DepthConsistency(nn.Module):
     def __init__(self, config: BEVConfig, feature_width: int, side: int) -> None:
         super().__init__()
         self.side, self.bins = side, config.depth_bins
-        self.bin_m = config.radius_m * math.sqrt(2) / config.depth_bins  # the bins reach the grid's corners
+        farthest_corner_m = math.hypot(*(config.radius_m + abs(shift) for shift in config.centre_m))
+        self.bin_m = farthest_corner_m / config.depth_bins
         self.narrow = nn.Linear(feature_width, config.depth_width)
         self.conv = nn.Conv2d(config.depth_width, config.depth_bins, 3, padding=1)
 

@@ -16,7 +16,7 @@ NEAREST_M = 0.05
 def cell_centres(config: BEVConfig) -> np.ndarray:
     """World (x, y) about the agent, [G, 2]. Cell `row * cells + column` has its row along y and its column along x."""
     line = ((np.arange(config.cells) + 0.5) / config.cells * 2 - 1) * config.radius_m
-    return np.stack(np.meshgrid(line, line), -1).reshape(-1, 2)
+    return np.stack(np.meshgrid(line, line), -1).reshape(-1, 2) + config.centre_m
 
 
 class Sightlines(nn.Module):
