@@ -64,6 +64,14 @@ class Rig(BaseModel):
         ]
         return gaps.index(min(gaps))
 
+    def rays(self, height: int, width: int) -> NDArray[np.float64]:
+        """Rays through each camera's pixel centres in world axes, [K, height, width, 3], each with a depth of 1."""
+        rows, columns = ((np.arange(size) + 0.5) / size * 2 - 1 for size in (height, width))
+        down, right = np.meshgrid(rows * math.tan(self.vfov / 2), columns * math.tan(self.hfov / 2), indexing="ij")
+        h, e = np.array(self.headings)[:, None, None], np.array(self.elevations)[:, None, None]
+        ahead, up = np.cos(e) + down * np.sin(e), np.sin(e) - down * np.cos(e)
+        return np.stack([ahead * np.sin(h) + right * np.cos(h), ahead * np.cos(h) - right * np.sin(h), up], -1)
+
     def project(self, points_N3: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Where each of K cameras sees points given in world axes about the rig's centre.
 

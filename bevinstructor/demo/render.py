@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from bevinstructor.demo.building import CEILING_M, CELL_M, ROOMS, Building, Floats
 from bevinstructor.demo.objects import OBJECTS
-from bevinstructor.geometry import PATCH_RIG, VIEW_RIG, Rig
+from bevinstructor.geometry import PATCH_RIG, VIEW_RIG
 
 VIEW_WIDTH = 32
 PATCH_WIDTH = 16
@@ -28,17 +28,6 @@ class Panorama(NamedTuple):
     depth_m: NDArray[np.float32]  # [12, 14, 14], along the optical axis
 
 
-def _rays(rig: Rig, side: int) -> Floats:
-    """Rays through each camera's pixel centres, row by row, in world axes. Each is 1 long along its optical axis."""
-    centres = (np.arange(side) + 0.5) / side * 2 - 1
-    down, right = np.meshgrid(centres * math.tan(rig.vfov / 2), centres * math.tan(rig.hfov / 2), indexing="ij")
-    h, e = np.array(rig.headings)[:, None, None], np.array(rig.elevations)[:, None, None]
-    ahead, up = np.cos(e) + down * np.sin(e), np.sin(e) - down * np.cos(e)
-    return np.stack([ahead * np.sin(h) + right * np.cos(h), ahead * np.cos(h) - right * np.sin(h), up], -1).reshape(
-        -1, 3
-    )
-
-
 def _codes(width: int) -> NDArray[np.float32]:
     """Random codes whose channels have unit variance, as near orthogonal as the width allows. No seed changes them."""
     rng = np.random.default_rng(width)
@@ -51,8 +40,8 @@ def _codes(width: int) -> NDArray[np.float32]:
 
 VIEW_CODES_SD = _codes(VIEW_WIDTH)
 PATCH_CODES_SD = _codes(PATCH_WIDTH - 1)
-_VIEW_RAYS_R3 = _rays(VIEW_RIG, VIEW_RAYS_A_SIDE)
-_PATCH_RAYS_R3 = _rays(PATCH_RIG, PATCHES_A_SIDE)
+_VIEW_RAYS_R3 = VIEW_RIG.rays(VIEW_RAYS_A_SIDE, VIEW_RAYS_A_SIDE).reshape(-1, 3)
+_PATCH_RAYS_R3 = PATCH_RIG.rays(PATCHES_A_SIDE, PATCHES_A_SIDE).reshape(-1, 3)
 
 
 def render(building: Building, node: int, rng: np.random.Generator) -> Panorama:
