@@ -9,10 +9,11 @@ from typer import Argument, Option
 
 def prepare(
     routes: Annotated[
-        list[Path], Option(metavar="FILE...", help="R2R or REVERIE JSON files. Each becomes a split of the same name.")
-    ],
-    connectivity: Annotated[Path, Option(metavar="DIR", help="The folder of <scan>_connectivity.json files.")],
-    views: Annotated[Path, Option(metavar="FILE", help="Features of 36 views a panorama, as HDF5 or TSV.")],
+        list[Path] | None, Option(metavar="FILE...", help="R2R or REVERIE JSON files, a split each.")
+    ] = None,
+    boxes: Annotated[list[Path] | None, Option(metavar="FILE...", help="BEV-Scene-Graph pickles.")] = None,
+    connectivity: Annotated[Path | None, Option(metavar="DIR", help="Holds <scan>_connectivity.json.")] = None,
+    views: Annotated[Path | None, Option(metavar="FILE", help="View features, as HDF5 or TSV.")] = None,
     # An option takes one value, so the files after the first --routes arrive as arguments.
     more_routes: Annotated[list[Path] | None, Argument(hidden=True, metavar="FILE")] = None,
     patches: Annotated[Path | None, Option(metavar="FILE", help="Patch maps of 12 level views, for the BEV.")] = None,
@@ -28,10 +29,11 @@ def prepare(
     from bevinstructor.prepare import build
 
     manifest = build.prepare(
-        routes=[*routes, *(more_routes or [])],
+        routes=[*(routes or []), *(more_routes or [])],
         connectivity=connectivity,
         views=views,
         out=out,
+        boxes=boxes or [],
         patches=patches,
         depth=depth,
         view_encoder=view_encoder,

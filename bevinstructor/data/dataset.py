@@ -1,17 +1,21 @@
 """A folder that `prepare` wrote."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from bevinstructor.data.features import FeatureSpec
 from bevinstructor.data.leaks import refuse_leaks
-from bevinstructor.data.manifest import Split, read_manifest
+from bevinstructor.data.manifest import BoxSplit, Split, read_manifest
 from bevinstructor.data.route import Route
+from bevinstructor.data.scene import Scene
 from bevinstructor.data.shards import read_shard, stream_shards
 from bevinstructor.data.store import Store
 from bevinstructor.errors import InputError
+
+T = TypeVar("T")
 
 
 class Dataset:
@@ -19,20 +23,32 @@ class Dataset:
         self.folder = folder
         self.manifest = read_manifest(folder)
         self.features: FeatureSpec = self.manifest.features
+        self._all: dict[str, Split | BoxSplit] = {**self.manifest.splits, **self.manifest.boxes}
 
     @cached_property
     def store(self) -> Store:
         return Store(self.folder, self.manifest.store)
 
     def split(self, name: str) -> Split:
-        if name not in self.manifest.splits:
-            raise InputError(f"{self.folder} has no split {name}. Choose from: {', '.join(self.manifest.splits)}.")
-        return self.manifest.splits[name]
+        return self._find(self.manifest.splits, name, "split", "--routes")
+
+    def box_split(self, name: str) -> BoxSplit:
+        return self._find(self.manifest.boxes, name, "box split", "--boxes or --houses")
+
+    def _find(self, splits: Mapping[str, T], name: str, kind: str = "split", flags: str = "--routes") -> T:
+        if name not in splits:
+            fix = f"Choose from: {', '.join(splits)}" if splits else f"It was prepared without {flags}: add them"
+            raise InputError(f"{self.folder} has no {kind} {name}. {fix}.")
+        return splits[name]
+
+    def buildings(self) -> dict[str, tuple[str, ...]]:
+        """The scans of every split, of routes or of boxes."""
+        return {name: split.scans for name, split in self._all.items()}
 
     def verify(self, names: Iterable[str]) -> None:
         """Check these splits' shards by size and hash. The store's arrays are too large to hash at every start."""
         for name in names:
-            for shard in self.split(name).shards:
+            for shard in self._find(self._all, name).shards:
                 shard.read(self.folder)
         self.manifest.store.keys.read(self.folder)
         for file in self.manifest.store.arrays.values():
@@ -42,7 +58,7 @@ class Dataset:
         """A SHA-256 for each split, under its name, and for each array, under `store/<name>`."""
         splits = {
             name: hashlib.sha256("".join(shard.sha256 for shard in split.shards).encode()).hexdigest()
-            for name, split in self.manifest.splits.items()
+            for name, split in self._all.items()
         }
         return splits | {f"store/{name}": file.sha256 for name, file in self.manifest.store.arrays.items()}
 
@@ -51,12 +67,18 @@ class Dataset:
         shards = self.split(name).shards
         return (Route.model_validate_json(sample) for shard in shards for sample in read_shard(self.folder, shard))
 
+    def scenes(self, name: str) -> Iterator[Scene]:
+        """Each viewpoint of a box split once, in the order of its file."""
+        shards = self.box_split(name).shards
+        return (Scene.model_validate_json(sample) for shard in shards for sample in read_shard(self.folder, shard))
+
     def stream(self, names: Sequence[str], seed: int, start: int) -> Iterator[bytes]:
         """The endless training order from position `start`, as JSON, so that a rank decodes only its own share."""
         if not names:
-            raise InputError(f"No split to train on was named. Choose from: {', '.join(self.manifest.splits)}.")
-        return stream_shards(self.folder, [shard for name in names for shard in self.split(name).shards], seed, start)
+            raise InputError(f"No split to train on was named. Choose from: {', '.join(self._all)}.")
+        shards = [shard for name in names for shard in self._find(self._all, name).shards]
+        return stream_shards(self.folder, shards, seed, start)
 
     def refuse_leaks(self, train_names: Iterable[str]) -> None:
-        training = {name: self.split(name) for name in train_names}
-        refuse_leaks({name: split.scans for name, split in self.manifest.splits.items()}, training)
+        training = {name: self._find(self._all, name) for name in train_names}
+        refuse_leaks(self.buildings(), training)

@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from bevinstructor.data.features import FeatureSpec
 from bevinstructor.data.validation import first_problem
@@ -49,7 +49,7 @@ class StoredFile(_Record):
 
 
 class Shard(StoredFile):
-    routes: int
+    samples: int = Field(validation_alias=AliasChoices("samples", "routes"))  # routes or scenes
 
 
 class Split(_Record):
@@ -59,10 +59,17 @@ class Split(_Record):
     shards: tuple[Shard, ...]
 
 
+class BoxSplit(_Record):
+    scenes: int
+    boxes: int
+    scans: tuple[str, ...]
+    shards: tuple[Shard, ...]
+
+
 class StoreFiles(_Record):
     panoramas: int
     keys: StoredFile
-    arrays: dict[str, StoredFile]  # "views", and "patches" and "depth" where given
+    arrays: dict[str, StoredFile]  # those given of "views", "patches" and "depth"
 
 
 class Manifest(_Record):
@@ -70,6 +77,7 @@ class Manifest(_Record):
     features: FeatureSpec
     store: StoreFiles
     splits: dict[str, Split]
+    boxes: dict[str, BoxSplit] = {}  # never under the name of a split of routes
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 HAMT_WIDTH, HAMT_FEATURES = 1768, 768
 DEPTH_UNIT_M = 10.0  # BEVBert's depth files
 
-Users = Mapping[str, str]  # for each panorama's key, in store order, a route that visits it
+Users = Mapping[str, str]  # for each panorama's key, in store order, something that needs it
 
 
 @dataclass(frozen=True)
@@ -104,8 +104,8 @@ def _common_shape(file: FeatureFile, users: Users) -> tuple[int, ...]:
     shapes = {key: shape for key in users if (shape := file.shape(key)) is not None}
     if missing := [key for key in users if key not in shapes]:
         raise InputError(
-            f"{file.path} lacks {len(missing)} of the {len(users)} panoramas on the routes, such as {missing[0]} "
-            f"({users[missing[0]]}). Give features for every <scan>_<viewpoint>, or remove those routes."
+            f"{file.path} lacks {len(missing)} of the {len(users)} panoramas needed, such as {missing[0]} "
+            f"({users[missing[0]]}). Give features for every <scan>_<viewpoint>, or remove what needs them."
         )
     [(usual, _)] = Counter(shapes.values()).most_common(1)
     for key, shape in shapes.items():

@@ -1,43 +1,71 @@
-"""Users' route files as checked splits."""
+"""Users' routes and boxes as checked splits that are yet to be written."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from bevinstructor.data.graphs import Graphs
-from bevinstructor.data.leaks import refuse_leaks
+from bevinstructor.data.leaks import is_training, refuse_leaks
 from bevinstructor.data.route import Route, Step
 from bevinstructor.data.routes import RouteEntry, read_routes, split_name
+from bevinstructor.data.scene import Scene
 from bevinstructor.data.store import panorama_key
 from bevinstructor.errors import InputError
 from bevinstructor.geometry import arrival_headings
 from bevinstructor.prepare.objects import ObjectNames
 
 
-def read_splits(files: Sequence[Path]) -> dict[Path, list[RouteEntry]]:
-    if not files:
-        raise InputError("No routes were given. Name at least one R2R or REVERIE file.")
-    named: dict[str, Path] = {}
-    for file in files:
-        if (name := split_name(file)) in named:
-            raise InputError(f"{named[name]} and {file} would both be the split {name}. Rename one, or leave it out.")
-        named[name] = file
-    splits = {file: read_routes(file) for file in files}
-    for file, entries in splits.items():
-        _refuse_start_only(file, entries)
-    scans = {split_name(file): {entry.scan for entry in entries} for file, entries in splits.items()}
-    refuse_leaks(scans, [name for name in scans if "train" in name.lower() or "aug" in name.lower()])
-    return splits
+@dataclass(frozen=True)
+class Draft:
+    name: str
+    origin: str  # what it was read from
+    users: dict[str, str]  # for each panorama's key, something in the split that needs it
+    scans: tuple[str, ...]
+    counts: dict[str, int]  # for the manifest
+    samples: Iterable[Route | Scene]  # to be read once
 
 
-def _refuse_start_only(file: Path, entries: Sequence[RouteEntry]) -> None:
+def draft_routes(file: Path, graphs: Graphs, objects: ObjectNames | None) -> Draft:
+    entries = read_routes(file)
     if all(len(entry.path) == 1 for entry in entries):
         raise InputError(
             f"{file} gives only the start viewpoint of each route, such as route {entries[0].id}, as the "
             "leaderboards' test splits do. A speaker needs the whole path: leave this file out."
         )
+    users: dict[str, str] = {}
+    for entry in entries:
+        graphs.positions(entry, file)  # so that a mistyped viewpoint is blamed on its route, not on the features
+        for viewpoint in entry.path:
+            users.setdefault(panorama_key(entry.scan, viewpoint), f"{file}, route {entry.id}")
+    routes = (_build_route(entry, file, graphs, objects) for entry in entries)
+    return Draft(split_name(file), str(file), users, _scans(entries), _route_counts(entries), routes)
 
 
-def build_route(entry: RouteEntry, file: Path, graphs: Graphs, objects: ObjectNames | None) -> Route:
+def draft_scenes(name: str, origin: str, scenes: Sequence[Scene]) -> Draft:
+    counts = {"scenes": len(scenes), "boxes": sum(len(scene.boxes) for scene in scenes)}
+    return Draft(name, origin, {scene.key: origin for scene in scenes}, _scans(scenes), counts, scenes)
+
+
+def check_drafts(drafts: Sequence[Draft]) -> None:
+    """Routes and boxes share one set of names, and one set of held-out buildings."""
+    named: dict[str, Draft] = {}
+    for draft in drafts:
+        if (first := named.setdefault(draft.name, draft)) is not draft:
+            raise InputError(
+                f"{first.origin} and {draft.origin} would both be the split {draft.name}. Rename one, or leave it out."
+            )
+    refuse_leaks({draft.name: draft.scans for draft in drafts}, filter(is_training, named))
+
+
+def _scans(samples: Iterable[RouteEntry | Route | Scene]) -> tuple[str, ...]:
+    return tuple(sorted({sample.scan for sample in samples}))
+
+
+def _route_counts(routes: Sequence[RouteEntry | Route]) -> dict[str, int]:
+    return {"routes": len(routes), "instructions": sum(len(route.instructions) for route in routes)}
+
+
+def _build_route(entry: RouteEntry, file: Path, graphs: Graphs, objects: ObjectNames | None) -> Route:
     positions = graphs.positions(entry, file)
     headings = arrival_headings(positions, entry.heading)
     return Route(
