@@ -24,11 +24,19 @@ def attend(q_BHQC: Tensor, k_BHKC: Tensor, v_BHKC: Tensor, bias: Tensor | None =
     return scores.softmax(-1) @ v_BHKC
 
 
+class Norm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        if x.is_cuda or not torch.is_grad_enabled():
+            return super().forward(x)
+        # The CPU kernel sums the weights' gradients in the input's type, and a bf16 sum stops growing after 256 rows.
+        return F.layer_norm(x.float(), self.normalized_shape, self.weight.float(), self.bias.float()).to(x.dtype)
+
+
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.heads = heads
-        self.norm = nn.LayerNorm(width)
+        self.norm = Norm(width)
         self.query = nn.Linear(width, width)
         self.key_value = nn.Linear(width, 2 * width, bias=False)
         self.out = nn.Linear(width, width)
@@ -42,7 +50,7 @@ class Attention(nn.Module):
 
 
 def feed_forward(width: int) -> nn.Module:
-    return nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+    return nn.Sequential(Norm(width), nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
 
 
 class Block(nn.Module):
@@ -83,7 +91,7 @@ class Transformer(Recomputable):
     def __init__(self, width: int, heads: int, blocks: int, *, reads_memory: bool, dropout: float = 0.0) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(Block(width, heads, reads_memory, dropout) for _ in range(blocks))
-        self.norm = nn.LayerNorm(width)
+        self.norm = Norm(width)
 
     def forward(
         self, x: Tensor, memory: Tensor | None = None, bias: Tensor | None = None, memory_bias: Tensor | None = None
@@ -91,6 +99,11 @@ class Transformer(Recomputable):
         for block in self.blocks:
             x = self.run(block, x, memory, bias, memory_bias)
         return self.norm(x)
+
+
+def look_up(table: Tensor, index: Tensor) -> Tensor:
+    """`table[index]`, whose own backward pass on a CPU would sum a repeated row's gradients in bf16."""
+    return table.index_select(0, index.flatten()).unflatten(0, index.shape)
 
 
 def embedding(*shape: int, std: float = 0.2) -> nn.Parameter:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from bevinstructor.config import ModelConfig
 from bevinstructor.data.observations import Observations
-from bevinstructor.models.attention import embedding
+from bevinstructor.models.attention import embedding, look_up
 
 
 def clean_features(features: Tensor, dtype: torch.dtype, dropout: float) -> Tensor:
@@ -41,7 +41,7 @@ class PerspectiveEmbedding(nn.Module):
     def forward(self, seen: Observations) -> tuple[Tensor | None, Tensor, Tensor]:
         """P_t [S, V, D], a_t [S, 1, D] and E_t [S, 1, D]."""
         dtype = self.time.dtype
-        time_S1D = self.time[seen.time_S, None]
+        time_S1D = look_up(self.time, seen.time_S[:, None])
         action_SD = self.angle(seen.action_angles_S4.to(dtype))
         if self.metres is not None:
             action_SD = action_SD + self.metres(seen.action_metres_S2.to(dtype))

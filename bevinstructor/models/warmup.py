@@ -15,7 +15,7 @@ from bevinstructor.data.features import FeatureSpec
 from bevinstructor.data.observations import Observations
 from bevinstructor.data.packing import BLOCK_MULTIPLE, round_up
 from bevinstructor.data.tensors import Tensors
-from bevinstructor.models.attention import Transformer, embedding, hide
+from bevinstructor.models.attention import Transformer, embedding, hide, look_up
 from bevinstructor.models.encoder import RouteEncoder
 from bevinstructor.models.queries import RouteTokens
 
@@ -48,7 +48,7 @@ class WarmupModel(nn.Module):
     def text_loss(self, route: RouteTokens, text: PaddedText) -> Tensor:
         words_IL, dtype = text.words_IL, self.words.dtype
         length = words_IL.shape[1]
-        x_ILD = F.embedding(F.pad(words_IL[:, :-1], (1, 0), value=PADDING), self.words) + self.positions[:length]
+        x_ILD = look_up(self.words, F.pad(words_IL[:, :-1], (1, 0), value=PADDING)) + self.positions[:length]
         causal = hide(torch.ones(length, length, dtype=torch.bool, device=x_ILD.device).tril(), dtype)
         memory_bias = hide(route.real_BP[text.route_I, None, None], dtype)
         hidden_ILD = self.decoder(x_ILD, route.tokens_BPD.index_select(0, text.route_I), causal, memory_bias)

@@ -11,6 +11,7 @@ from bevinstructor.data.features import Features
 from bevinstructor.data.observations import observe
 from bevinstructor.data.route import Route, Step
 from bevinstructor.geometry import PATCH_RIG, VIEW_RIG, arrival_headings
+from bevinstructor.models.attention import Norm, look_up
 from bevinstructor.models.bev.encoder import BEVEncoder
 from bevinstructor.models.bev.grid import cell_centres
 from bevinstructor.models.encoder import RouteEncoder
@@ -138,3 +139,11 @@ def test_each_ablation_sees_what_it_should_and_has_no_idle_weights(row, plan_for
     (tokens * torch.randn_like(tokens)).sum().backward()
     assert (seen.views_UVF.grad is not None, seen.patches_UKNF.grad is not None) == (sees_views, sees_patches)
     assert [name for name, p in encoder.named_parameters() if p.grad is None or not p.grad.any()] == []
+
+
+def test_gradients_keep_summing_over_many_rows_in_bf16():
+    norm, rows = Norm(8).bfloat16(), torch.randn(20_000, 8).bfloat16()
+    table = torch.zeros(1, 8, dtype=torch.bfloat16, requires_grad=True)
+    (norm(rows) + look_up(table, torch.zeros(20_000, dtype=torch.long))).sum().backward()
+    for gradient in (norm.bias.grad, table.grad[0]):
+        assert_close(gradient.float(), torch.full((8,), 20_000.0), atol=0, rtol=0.01)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from bevinstructor.config import BEVConfig
 from bevinstructor.data.features import Features
-from bevinstructor.models.attention import Recomputable, embedding, feed_forward
+from bevinstructor.models.attention import Norm, Recomputable, embedding, feed_forward
 from bevinstructor.models.bev.depth import DepthConsistency
 from bevinstructor.models.bev.grid import Sightlines, cell_centres
 
@@ -21,7 +21,7 @@ class DeformableBlock(nn.Module):
     def __init__(self, config: BEVConfig, patches: Features) -> None:
         super().__init__()
         self.side, self.heads, self.points = patches.side, config.heads, config.points
-        self.norm = nn.LayerNorm(config.width)
+        self.norm = Norm(config.width)
         # For each height, head and sample: an offset in patches (right, down), and a weight's logit.
         self.plan = nn.Linear(config.width, config.heights * config.heads * config.points * 3)
         self.value = nn.Linear(patches.width, config.width, bias=False)
@@ -68,7 +68,7 @@ class BEVEncoder(Recomputable):
         nn.init.normal_(self.position.weight, std=0.05)
         self.depth = DepthConsistency(config, patches.width, patches.side) if config.depth_consistency else None
         self.blocks = nn.ModuleList(DeformableBlock(config, patches) for _ in range(config.blocks))
-        self.norm = nn.LayerNorm(config.width)
+        self.norm = Norm(config.width)
 
     def forward(self, patches_UKNF: Tensor, depth_UKN: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """B_t [U, G, D], and each panorama's depth loss if depth maps are given."""
