@@ -13,7 +13,11 @@ def score(
     predictions: Annotated[Path, Argument(help="What `generate` wrote, or another speaker's output file.")],
     references: Annotated[
         Path | None,
-        Option(metavar="FILE", help="The routes with human instructions. Optional if the predictions carry them."),
+        Option(
+            metavar="FILE",
+            help="The routes with human instructions, or UrbanWalk's info.csv or train.json. "
+            "Optional if the predictions carry them.",
+        ),
     ] = None,
     connectivity: Annotated[
         Path | None, Option(metavar="DIR", help="The folder of <scan>_connectivity.json files, for turn accuracy.")

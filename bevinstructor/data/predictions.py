@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from bevinstructor.data.routes import RouteEntry, id_text, parse_routes
+from bevinstructor.data.urbanwalk import Sample, parse_images
 from bevinstructor.data.validation import first_problem
 from bevinstructor.errors import InputError
 from bevinstructor.files import read_json
@@ -27,7 +28,7 @@ class Prediction:
     id: str
     texts: tuple[str, ...]  # at least one
     references: tuple[str, ...] = ()
-    route: RouteEntry | None = None
+    route: RouteEntry | Sample | None = None
 
 
 _Id = Annotated[str, BeforeValidator(lambda value: id_text(value) or value)]
@@ -64,6 +65,8 @@ def read_predictions(path: Path) -> list[Prediction]:
             return _captions(content, path)
         case list(), {"path": _}:
             return _routes(content, path)
+        case list(), {"goal": _}:
+            return _with_texts(parse_images(content, path), content, path)
         case dict(), {"inference": _}:
             return _c_instructor(content, path)
         case dict(), {"generated_instr": _}:
@@ -75,8 +78,12 @@ def read_predictions(path: Path) -> list[Prediction]:
 def _routes(entries: list[Any], path: Path) -> list[Prediction]:
     # The texts are read apart from the routes: an empty one is an error in human data, but a speaker may write it.
     bare = [entry | {"instructions": None} if isinstance(entry, dict) else entry for entry in entries]
+    return _with_texts(parse_routes(bare, path), entries, path)
+
+
+def _with_texts(routes: Iterable[RouteEntry | Sample], entries: list[Any], path: Path) -> list[Prediction]:
     predictions = []
-    for route, entry in zip(parse_routes(bare, path), entries, strict=True):
+    for route, entry in zip(routes, entries, strict=True):
         texts = _parse(_Generated, entry, f"id {route.id}", path).instructions or ()
         predictions.append(Prediction(route.id, _some(texts, route.id, path), route=route))
     return predictions

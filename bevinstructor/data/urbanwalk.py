@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, FiniteFloat, ValidationError
 
 from bevinstructor.data.leaks import is_held_out
 from bevinstructor.data.route import Route, Step
@@ -23,7 +23,8 @@ from bevinstructor.errors import InputError
 from bevinstructor.files import read_json
 
 VAL_SHARE = 0.02  # of the training file's pictures
-COLUMNS = ("image_id", "file_name", "goal", "instruction", "description")
+COLUMNS = ("file_name", "goal", "instruction", "description")
+PARTS = "stsw|ntsw|ntnw"  # same or new town, same or new weather
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,12 +55,24 @@ def _numbers(value: object) -> object:
     return numbers
 
 
-_Id = Annotated[str, BeforeValidator(lambda value: id_text(value) or value), Field(pattern=r"\S")]
-_Text = Annotated[str, Field(pattern=r"\S"), AfterValidator(lambda text: " ".join(text.split()))]
+def _words(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty")
+    return " ".join(text.split())
+
+
+def _file_name(text: str) -> str:
+    if not Path(text.strip()).suffix:
+        raise ValueError("it must name a picture, such as ./Town05/rgb/000000000000.jpg")
+    return text.strip()
+
+
+_Id = Annotated[str, BeforeValidator(lambda value: id_text(value) or value), AfterValidator(_words)]
+_Text = Annotated[str, AfterValidator(_words)]
 
 
 class _Shot(BaseModel):
-    file_name: Annotated[str, Field(pattern=r"[^\s./\\]"), AfterValidator(str.strip)]
+    file_name: Annotated[str, AfterValidator(_file_name)]
     goal: Annotated[tuple[FiniteFloat, FiniteFloat], BeforeValidator(_numbers)]
 
 
@@ -105,6 +118,8 @@ def split_samples(samples: list[Sample], path: Path) -> dict[str, list[Sample]]:
     name = split_name(path)
     if path.suffix.lower() == ".csv":
         part = _absolute(path).parent.name if name.lower() == "info" else name
+        if name.lower() == "info" and (known := re.search(PARTS, part.lower())):
+            part = known[0]
         return {part if is_held_out(part) else f"test_{part}": samples}
     if "train" not in name.lower():
         return {name: samples}
@@ -149,7 +164,7 @@ def parse_images(entries: list[Any], path: Path) -> Iterator[Sample]:
 
 
 def _read_csv(path: Path) -> list[Sample]:
-    """A row's text is its instruction and then its description, as in the training captions."""
+    """A row's text is its instruction and then its description, as in captions. Its id is its image_id or place."""
     try:
         text = path.read_bytes().decode("utf-8-sig")
     except OSError as error:
@@ -173,13 +188,13 @@ def _read_csv(path: Path) -> list[Sample]:
         )
     samples = []
     places: dict[str, int] = {}
-    for line, cells in rows:
+    for number, (line, cells) in enumerate(rows):
         if len(cells) != len(header):
             raise InputError(
                 f"{path}, line {line} has {len(cells)} cells, but the header has {len(header)}. "
                 f"Complete the line, and quote any cell that holds {delimiter!r}."
             )
-        row = _parse(_Row, dict(zip(header, cells, strict=True)), f"line {line}", path)
+        row = _parse(_Row, {"image_id": number} | dict(zip(header, cells, strict=True)), f"line {line}", path)
         _refuse_repeat(places, row.image_id, line, "lines", path)
         caption = " ".join([row.instruction, *row.description.split()])
         samples.append(Sample(row.image_id, row.file_name, row.goal, (caption,)))

@@ -1,6 +1,7 @@
 """The demo world's kinds of object, and how often a speaker names the right ones."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from bevinstructor.errors import InputError
@@ -11,17 +12,21 @@ OBJECTS = (
     "cabinet", "clock", "fireplace", "fountain", "fridge", "ladder", "lamp", "mirror",
     "piano", "pillar", "plant", "shelf", "statue", "stove", "television", "wardrobe",
 )  # fmt: skip
+STREET_OBJECTS = ("bench", "bin", "car", "fence", "hydrant", "kiosk", "pole", "tree")
 
 
-def named_objects(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text.lower())).intersection(OBJECTS)
+def named_objects(text: str, kinds: Sequence[str] = OBJECTS) -> set[str]:
+    return set(re.findall(r"\w+", text.lower())).intersection(kinds)
 
 
-def object_accuracy(predictions: Path, truth: Path) -> tuple[int, int]:
+def object_accuracy(predictions: Path, truth: Path, kinds: Sequence[str] = OBJECTS) -> tuple[int, int]:
     """(right, named) over each route's first instruction. An object counts once a text, however often it is said."""
     landmarks = read_json(truth)
     try:
-        texts = [(str(route["path_id"]), named_objects(route["instructions"][0])) for route in read_json(predictions)]
+        texts = [
+            (str(route["id" if "goal" in route else "path_id"]), named_objects(route["instructions"][0], kinds))
+            for route in read_json(predictions)
+        ]
     except (AttributeError, IndexError, KeyError, TypeError):
         raise InputError(
             f"{predictions} is not a list of routes, each with a path_id and an instruction. "

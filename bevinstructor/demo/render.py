@@ -62,26 +62,32 @@ def render(building: Building, node: int, rng: np.random.Generator) -> Panorama:
     )
 
 
+def first_hits(
+    boxes_B23: NDArray[np.float32], rays_3R: NDArray[np.float32]
+) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
+    """The box that each ray from the origin meets, and that point's depth. The last box is a shell around them all."""
+    # A ray is inside a box from its last entry between a pair of opposite faces to its first exit.
+    enter_BR = np.zeros((len(boxes_B23), rays_3R.shape[1]), np.float32)
+    leave_BR = np.full_like(enter_BR, np.inf)
+    for axis, inverse_R in enumerate(1 / np.where(rays_3R == 0, 1e-9, rays_3R)):
+        low_BR, high_BR = boxes_B23[:, 0, axis, None] * inverse_R, boxes_B23[:, 1, axis, None] * inverse_R
+        np.maximum(enter_BR, np.minimum(low_BR, high_BR), out=enter_BR)
+        np.minimum(leave_BR, np.maximum(low_BR, high_BR), out=leave_BR)
+    enter_BR[enter_BR > leave_BR] = np.inf
+    enter_BR[-1] = leave_BR[-1]  # the shell is seen from inside
+    return enter_BR.argmin(axis=0), enter_BR.min(axis=0)
+
+
 def _cast(
     building: Building, node: int, world_rays_R3: Floats
 ) -> tuple[NDArray[np.int64], NDArray[np.float32], NDArray[np.float32]]:
     """For each ray: the surface that it meets, that point's depth, and its distance over the floor."""
     camera_3 = building.cameras_V3[node]
     rays_3R = (building.rotation_33.T @ world_rays_R3.T).astype(np.float32)
-    rays_3R[rays_3R == 0] = 1e-9
     shell_123 = np.array([[[0, 0, 0], [*np.multiply(building.rooms_XY.shape, CELL_M), CEILING_M]]])
     boxes_B23 = (np.concatenate([building.objects_V23, building.walls_W23, shell_123]) - camera_3).astype(np.float32)
 
-    # A ray is inside a box from its last entry between a pair of opposite faces to its first exit.
-    enter_BR = np.zeros((len(boxes_B23), len(world_rays_R3)), np.float32)
-    leave_BR = np.full_like(enter_BR, np.inf)
-    for axis, inverse_R in enumerate(1 / rays_3R):
-        low_BR, high_BR = boxes_B23[:, 0, axis, None] * inverse_R, boxes_B23[:, 1, axis, None] * inverse_R
-        np.maximum(enter_BR, np.minimum(low_BR, high_BR), out=enter_BR)
-        np.minimum(leave_BR, np.maximum(low_BR, high_BR), out=leave_BR)
-    enter_BR[enter_BR > leave_BR] = np.inf
-    enter_BR[-1] = leave_BR[-1]  # the shell is seen from inside
-    box_R, depth_R = enter_BR.argmin(axis=0), enter_BR.min(axis=0)
+    box_R, depth_R = first_hits(boxes_B23, rays_3R)
 
     x_R, y_R, z_R = camera_3[:, None] + rays_3R * depth_R * 0.999  # just short of the surface, so inside its room
     room_R = building.rooms_XY[(x_R / CELL_M).astype(int), (y_R / CELL_M).astype(int)]

@@ -4,12 +4,17 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
-from bevinstructor.geometry import Position, arrival_headings, wrap
+from bevinstructor.geometry import Position, arrival_headings, move, wrap
 
 STRAIGHT_START_RAD = 0.8
 CLEAR_TURN_RAD = 1.0
+CLEAR_GOAL_RAD = 0.35
 
 _TURN_PHRASE = re.compile(r"\b(?:turn|take\s+a|make\s+a)\s+(left|right)\b")
+# UrbanWalk turns by the clock face: "turn to your nine".
+_CLOCK_PHRASE = re.compile(r"\bturn\s+to\s+your\s+(\w+)")
+_CLOCK = dict.fromkeys(["right", "one", "two", "three", "four", "five"], "right")
+_CLOCK |= dict.fromkeys(["left", "seven", "eight", "nine", "ten", "eleven"], "left")
 
 
 def route_side(path: Sequence[Position], heading: float) -> str | None:
@@ -20,18 +25,31 @@ def route_side(path: Sequence[Position], heading: float) -> str | None:
     return _only({"left" if turn < 0 else "right" for turn in turns[1:] if abs(turn) > CLEAR_TURN_RAD})
 
 
-def text_side(text: str) -> str | None:
+def goal_side(position: Position, heading: float, goal: Position) -> str | None:
+    """Gives "left" or "right" if the goal lies clearly to that side."""
+    turn = wrap(move(position, goal, heading).bearing - heading)
+    return None if abs(turn) <= CLEAR_GOAL_RAD else "left" if turn < 0 else "right"
+
+
+def text_side(text: str, clock: bool = False) -> str | None:
     """Gives "left" or "right" if the text has turn phrases and they all name that side."""
-    return _only(set(_TURN_PHRASE.findall(text.lower())))
+    hours = _CLOCK_PHRASE.findall(text.lower()) if clock else []
+    return _only({*_TURN_PHRASE.findall(text.lower()), *(_CLOCK[hour] for hour in hours if hour in _CLOCK)})
 
 
 def turn_accuracy(
-    texts: Sequence[str], paths: Sequence[Sequence[Position]], headings: Sequence[float]
+    texts: Sequence[str],
+    paths: Sequence[Sequence[Position]],
+    headings: Sequence[float],
+    goals: Sequence[Position | None] | None = None,
 ) -> tuple[int, int]:
-    """(right, judged). A text is judged only if both it and its route have one side."""
+    """(right, judged). A text is judged only if both it and its route have one side. One step has its goal's."""
     right = judged = 0
-    for text, path, heading in zip(texts, paths, headings, strict=True):
-        said, walked = text_side(text), route_side(path, heading)
+    for text, path, heading, goal in zip(texts, paths, headings, goals or [None] * len(texts), strict=True):
+        if goal and len(path) == 1:
+            said, walked = text_side(text, clock=True), goal_side(path[0], heading, goal)
+        else:
+            said, walked = text_side(text), route_side(path, heading)
         if said and walked:
             judged += 1
             right += said == walked

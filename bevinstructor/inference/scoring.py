@@ -1,8 +1,9 @@
 """Scoring a file of predictions against its references."""
 
+import re
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -12,7 +13,8 @@ from pydantic import BaseModel
 
 from bevinstructor.data.graphs import Graphs
 from bevinstructor.data.predictions import Prediction, read_predictions
-from bevinstructor.data.routes import RouteEntry, read_routes
+from bevinstructor.data.routes import RouteEntry
+from bevinstructor.data.urbanwalk import Sample
 from bevinstructor.errors import InputError
 from bevinstructor.evaluation.java import Unavailable
 from bevinstructor.evaluation.meteor import meteor_score
@@ -22,6 +24,7 @@ from bevinstructor.evaluation.spice import spice_score
 from bevinstructor.evaluation.turns import turn_accuracy
 from bevinstructor.evaluation.words import collapse_whitespace, r2r_tokenize
 from bevinstructor.geometry import Position
+from bevinstructor.inference.cases import Case, carried, join, merge_paths
 
 Tokenizer = Literal["r2r", "ptb", "none"]
 Group = Literal["path", "entry"]
@@ -56,17 +59,6 @@ class Scores(BaseModel):
         return numbers
 
 
-@dataclass(frozen=True)
-class _Case:
-    """One text to score."""
-
-    id: str
-    text: str
-    references: tuple[str, ...]
-    route: RouteEntry | None
-    positions: Sequence[Position] | None = None
-
-
 def score_file(
     predictions: Path,
     references: Path | None,
@@ -79,8 +71,8 @@ def score_file(
 ) -> Scores:
     """Score each route's first prediction against all its references, the whole file at once.
 
-    `references` is a routes file, and may be None if the predictions carry their own. Turn accuracy needs
-    `connectivity`. `group` matters only for REVERIE, which has an entry for each object on a path.
+    `references` is a routes file or one of UrbanWalk's, and may be None if the predictions carry their own. Indoors,
+    turn accuracy needs `connectivity`. `group` matters only for REVERIE, which has an entry for each object on a path.
     `java_metrics=False` leaves out METEOR and SPICE.
     """
     for name, value, choices in (("tokenizer", tokenizer, Tokenizer), ("group", group, Group)):
@@ -88,11 +80,14 @@ def score_file(
             raise InputError(f"{name} is {value!r}. Choose one of {', '.join(get_args(choices))}.")
     predicted = read_predictions(predictions)
     source = references or predictions
-    cases = _join(predicted, predictions, references) if references else _carried(predicted, predictions)
+    cases = join(predicted, predictions, references) if references else carried(predicted, predictions)
     if connectivity:
         graphs = Graphs(connectivity)
         cases = [
-            replace(case, positions=graphs.positions(case.route, source)) if case.route else case for case in cases
+            replace(case, positions=graphs.positions(case.route, source))
+            if isinstance(case.route, RouteEntry)
+            else case
+            for case in cases
         ]
     notes = _notes(predicted, cases)
     cases = _tokenize(cases, tokenizer, source)
@@ -100,7 +95,7 @@ def score_file(
     if group == "entry" or not all(case.route and "objId" in case.route.source for case in cases):
         return score(cases).model_copy(update={"group": group, "notes": notes})
     by_entry = score(cases).model_copy(update={"group": "entry"})
-    return score(_merge_paths(cases)).model_copy(update={"notes": notes, "by_entry": by_entry})
+    return score(merge_paths(cases)).model_copy(update={"notes": notes, "by_entry": by_entry})
 
 
 def format_scores(scores: Scores) -> str:
@@ -141,61 +136,7 @@ def _cell(scores: Scores, name: str) -> str:
     return f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
-def _carried(predicted: list[Prediction], file: Path) -> list[_Case]:
-    for item in predicted:
-        if not item.references:
-            raise InputError(
-                f"{file} carries no references for id {item.id}. Give --references, the routes file with the "
-                "human instructions."
-            )
-    return [_Case(item.id, item.texts[0], item.references, item.route) for item in predicted]
-
-
-def _join(predicted: list[Prediction], file: Path, references: Path) -> list[_Case]:
-    """In the references' order, so that the order of the predictions cannot change a score."""
-    routes = {route.id: route for route in read_routes(references)}
-    by_id = {item.id: item for item in predicted}
-    if extra := [name for name in by_id if name not in routes]:
-        own = ", or leave out --references to use those in the file" if predicted[0].references else ""
-        raise InputError(
-            f"{file} has {_listed(extra)} that {references} lacks. Give the references of the same split{own}."
-        )
-    if missing := [name for name in routes if name not in by_id]:
-        raise InputError(
-            f"{file} lacks {_listed(missing)} of the {len(routes)} in {references}. Generate the whole split, "
-            "or give a references file with only the routes to score."
-        )
-    for name, route in routes.items():
-        own_route = by_id[name].route
-        if own_route and _path_key(own_route) != _path_key(route):
-            raise InputError(
-                f"{file}: id {name} has another scan or path than in {references}. Give the routes file that the "
-                "predictions were generated from."
-            )
-    return [_Case(name, by_id[name].texts[0], route.instructions, route) for name, route in routes.items()]
-
-
-def _listed(ids: list[str]) -> str:
-    return f"{len(ids)} id{'s' * (len(ids) > 1)} ({', '.join(ids[:3])}{', ...' * (len(ids) > 3)})"
-
-
-def _path_key(route: RouteEntry) -> tuple[str, ...]:
-    """REVERIE gives one path_id to several different paths, so the viewpoints identify a path."""
-    return (route.scan, *route.path)
-
-
-def _merge_paths(cases: list[_Case]) -> list[_Case]:
-    """Each path's first entry, with the references of all its entries."""
-    merged: dict[tuple[str, ...], _Case] = {}
-    for case in cases:
-        assert case.route
-        key = _path_key(case.route)
-        first = merged.get(key)
-        merged[key] = replace(first, references=first.references + case.references) if first else case
-    return list(merged.values())
-
-
-def _notes(predicted: list[Prediction], cases: list[_Case]) -> list[str]:
+def _notes(predicted: list[Prediction], cases: list[Case]) -> list[str]:
     notes = []
     if several := sum(len(item.texts) > 1 for item in predicted):
         notes.append(f"Routes with several predictions: {several}. Only the first of each is scored.")
@@ -203,10 +144,18 @@ def _notes(predicted: list[Prediction], cases: list[_Case]) -> list[str]:
         notes.append(f"Empty predictions: {empty}. They are scored as they are.")
     if all(collapse_whitespace(case.text) in case.references for case in cases):
         notes.append("Every prediction is one of its own references. Check that the file is a speaker's output.")
+    if isinstance(cases[0].route, Sample):
+        ours = statistics.fmean(bool(re.search(r"\d", case.text)) for case in cases)
+        theirs = statistics.fmean(bool(re.search(r"\d", " ".join(case.references))) for case in cases)
+        if abs(ours - theirs) > 0.5:
+            notes.append(
+                f"{ours:.0%} of the predictions have digits, and {theirs:.0%} of the references. Check that the "
+                "training captions and the references write distances alike."
+            )
     return notes
 
 
-def _tokenize(cases: list[_Case], tokenizer: Tokenizer, source: Path) -> list[_Case]:
+def _tokenize(cases: list[Case], tokenizer: Tokenizer, source: Path) -> list[Case]:
     raw = [text for case in cases for text in (case.text, *case.references)]
     try:
         tokenized = iter(
@@ -229,7 +178,7 @@ def _tokenize(cases: list[_Case], tokenizer: Tokenizer, source: Path) -> list[_C
     return result
 
 
-def _score(cases: list[_Case], tokenizer: Tokenizer, corenlp: Path | None, java_metrics: bool) -> Scores:
+def _score(cases: list[Case], tokenizer: Tokenizer, corenlp: Path | None, java_metrics: bool) -> Scores:
     texts, references = [case.text for case in cases], [case.references for case in cases]
     unavailable: dict[str, str] = {}
 
@@ -267,16 +216,18 @@ def _score(cases: list[_Case], tokenizer: Tokenizer, corenlp: Path | None, java_
     )
 
 
-def _turns(cases: list[_Case]) -> tuple[int, int]:
-    paths, headings = [], []
+def _turns(cases: list[Case]) -> tuple[int, int]:
+    walks: list[tuple[Sequence[Position], float, Position | None]] = []
     for case in cases:
         if case.route is None:
             raise Unavailable("Turn accuracy needs the routes' paths. Give --references and --connectivity.")
-        if case.positions is None:
+        if isinstance(case.route, Sample):
+            walks.append(([(0, 0, 0)], 0, (*case.route.goal, 0)))
+        elif case.positions is None:
             raise Unavailable("Turn accuracy needs positions. Give --connectivity, the folder of graphs.")
-        paths.append(case.positions)
-        headings.append(case.route.heading)
-    right, judged = turn_accuracy([case.text for case in cases], paths, headings)
+        else:
+            walks.append((case.positions, case.route.heading, None))
+    right, judged = turn_accuracy([case.text for case in cases], *zip(*walks, strict=True))
     if not judged:
         raise Unavailable(
             "No route with a clear turn has a text that names one side, so no turn is judged. Score more routes."
