@@ -45,10 +45,10 @@ def average_precisions(
 def detection_scores(found: Sequence[Boxes], truth: Sequence[Boxes], names: Sequence[str]) -> dict[str, float]:
     """`ap25/<name>` and `ap50/<name>` for the classes that have true boxes, and their means `map25` and `map50`."""
     claims, scores = _claims(found, truth, len(names)), {}
-    present = np.flatnonzero(claims.true_counts)
+    present = np.flatnonzero(claims.true_counts).tolist()
     for suffix, threshold in THRESHOLDS.items():
         areas = _areas(claims, threshold)
-        scores[f"map{suffix}"] = float(areas[present].mean()) if len(present) else float("nan")
+        scores[f"map{suffix}"] = float(areas[present].mean()) if present else float("nan")
         scores |= {f"ap{suffix}/{names[label]}": float(areas[label]) for label in present}
     return scores
 

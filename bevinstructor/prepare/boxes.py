@@ -14,6 +14,8 @@ MAX_VALUE = 1e4  # no building reaches this many metres
 
 
 def read_boxes(path: Path) -> list[Scene]:
+    if path.suffix.lower() == ".house":
+        raise InputError(f"{path} is a .house file, not a pickle. Give it to --houses.")
     entries = read_pickle(path)
     if not isinstance(entries, list | tuple) or not entries:
         raise InputError(f"{path} holds no list of viewpoints. Give a pickle in BEV-Scene-Graph's layout.")

@@ -12,17 +12,20 @@ from bevinstructor.data.routes import split_name
 from bevinstructor.data.shards import write_shards
 from bevinstructor.errors import InputError
 from bevinstructor.files import refuse_existing, staged
-from bevinstructor.geometry import PATCH_RIG, VIEW_RIG
 from bevinstructor.prepare.boxes import read_boxes
 from bevinstructor.prepare.feature_files import open_features
+from bevinstructor.prepare.houses import read_houses
 from bevinstructor.prepare.objects import ObjectNames
 from bevinstructor.prepare.panoramas import plan_depth, plan_patches, plan_views, write_store
-from bevinstructor.prepare.splits import Draft, check_drafts, draft_routes, draft_scenes
+from bevinstructor.prepare.splits import Draft, check_drafts, draft_routes, draft_scenes, draft_urbanwalk
 
 # What each option cannot do without.
 NEEDS = {
     "routes": ("connectivity", "views"),
     "boxes": ("patches",),
+    "houses": ("connectivity", "patches"),
+    "urbanwalk": ("pictures", "views"),
+    "pictures": ("urbanwalk",),
     "objects": ("routes",),
     "depth": ("patches",),
     "patch_encoder": ("patches",),
@@ -44,13 +47,16 @@ def prepare(
     objects: Path | None = None,
     routes_per_shard: int = 1000,
     boxes: Sequence[Path] = (),
+    houses: Sequence[Path] = (),
+    urbanwalk: Sequence[Path] = (),
+    pictures: Path | None = None,
 ) -> Manifest:
     """Write `out` whole or not at all. Everything but the features' values is checked before they are copied."""
     _check_options(locals())
     refuse_existing(out)
-    graphs, names = Graphs(connectivity) if connectivity else None, ObjectNames(objects) if objects else None
-    walks = [draft_routes(file, graphs, names) for file in routes] if graphs else []
-    scenes = [draft_scenes(split_name(file), str(file), read_boxes(file)) for file in boxes]
+    walks, scenes = _draft_indoors(routes, houses, Graphs(connectivity), objects) if connectivity else ([], [])
+    walks += draft_urbanwalk(urbanwalk, pictures) if pictures else []
+    scenes += [draft_scenes(split_name(file), str(file), read_boxes(file)) for file in boxes]
     check_drafts([*walks, *scenes])
     users = dict(sorted({key: user for draft in reversed(walks + scenes) for key, user in draft.users.items()}.items()))
 
@@ -70,8 +76,8 @@ def prepare(
                     boxes={draft.name: BoxSplit(**_write(folder, draft, routes_per_shard)) for draft in scenes},
                     store=write_store(folder, list(users), plans),
                     features=FeatureSpec(
-                        views=plans["views"].features(view_encoder, VIEW_RIG) if views else None,
-                        patches=plans["patches"].features(patch_encoder, PATCH_RIG) if patches else None,
+                        views=plans["views"].features(view_encoder) if views else None,
+                        patches=plans["patches"].features(patch_encoder) if patches else None,
                     ),
                 )
                 write_manifest(folder, manifest)
@@ -81,14 +87,26 @@ def prepare(
 
 
 def _check_options(options: Mapping[str, Any]) -> None:
-    if not (options["routes"] or options["boxes"]):
-        raise InputError("There is nothing to prepare. Give at least one file to --routes or --boxes.")
+    if not any(options[name] for name in ("routes", "boxes", "houses", "urbanwalk")):
+        raise InputError(
+            "There is nothing to prepare. Give at least one file to --routes, --boxes, --houses or --urbanwalk."
+        )
     for name, needs in NEEDS.items():
         for need in needs:
             if options[name] and not options[need]:
-                raise InputError(f"--{name.replace('_', '-')} needs --{need}. Add --{need}, or leave it out.")
+                flag = "--" + name.replace("_", "-")
+                raise InputError(f"{flag} needs --{need}. Add --{need}, or leave out {flag}.")
     if options["routes_per_shard"] < 1:
         raise InputError(f"--routes-per-shard is {options['routes_per_shard']}. Give 1 or more.")
+
+
+def _draft_indoors(
+    routes: Sequence[Path], houses: Sequence[Path], graphs: Graphs, objects: Path | None
+) -> tuple[list[Draft], list[Draft]]:
+    names = ObjectNames(objects) if objects else None
+    walks = [draft_routes(file, graphs, names) for file in routes]
+    splits = read_houses(houses, graphs, {draft.name: draft.scans for draft in walks}) if houses else {}
+    return walks, [draft_scenes(name, "--houses", scenes) for name, scenes in splits.items()]
 
 
 def _write(folder: Path, draft: Draft, per_shard: int) -> dict[str, Any]:

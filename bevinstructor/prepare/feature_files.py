@@ -2,6 +2,7 @@
 
 import base64
 import codecs
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,9 +11,13 @@ from typing import Any, BinaryIO, Protocol
 import h5py
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import ValidationError
 
+from bevinstructor.data.features import FEATURES_ATTRIBUTE, FEATURES_VERSION, Features
 from bevinstructor.data.store import panorama_key
+from bevinstructor.data.validation import first_problem
 from bevinstructor.errors import InputError
+from bevinstructor.files import check_format
 from bevinstructor.geometry import VIEW_RIG
 
 COPY_AGAIN = "Copy the file again in full, or extract the features again."
@@ -20,6 +25,7 @@ COPY_AGAIN = "Copy the file again in full, or extract the features again."
 
 class FeatureFile(Protocol):
     path: Path
+    described: Features | None  # what the file says of itself
 
     def shape(self, key: str) -> tuple[int, ...] | None:
         """None for a panorama that the file lacks."""
@@ -32,9 +38,12 @@ class Hdf5File:
 
     def __init__(self, path: Path, file: h5py.File) -> None:
         self.path, self._file = path, file
+        with self._reading("its attributes"):
+            text, version = file.attrs.get(FEATURES_ATTRIBUTE), file.attrs.get("format_version")
+        self.described = None if text is None else _description(path, text, version)
 
     def shape(self, key: str) -> tuple[int, ...] | None:
-        with self._reading(key):
+        with self._reading(f"panorama {key}"):
             if key not in self._file:
                 return None
             item = self._file[key]
@@ -43,19 +52,38 @@ class Hdf5File:
         return item.shape or ()
 
     def read(self, key: str) -> NDArray[Any]:
-        with self._reading(key):
+        with self._reading(f"panorama {key}"):
             return self._file[key][()]
 
     @contextmanager
-    def _reading(self, key: str) -> Iterator[None]:
+    def _reading(self, what: str) -> Iterator[None]:
         try:
             yield
         except (OSError, KeyError, RuntimeError) as error:  # h5py raises all three for damaged files
-            raise InputError(f"{self.path}: cannot read panorama {key}: {error}. {COPY_AGAIN}") from None
+            raise InputError(f"{self.path}: cannot read {what}: {error}. {COPY_AGAIN}") from None
+
+
+def _description(path: Path, text: Any, version: Any) -> Features:
+    check_format(path, np.asarray(version).tolist(), FEATURES_VERSION)
+    where = f"{path}, attribute `{FEATURES_ATTRIBUTE}`"
+    try:
+        features = Features.model_validate_json(text)
+    except ValidationError as error:
+        raise InputError(f"{where}: {first_problem(error)}. {COPY_AGAIN}") from None
+    rig = features.rig
+    if not 0 < len(rig) == len(rig.elevations) or not np.isfinite([rig.headings, rig.elevations]).all():
+        raise InputError(
+            f"{where} has {len(rig)} headings and {len(rig.elevations)} elevations. Give each camera a finite pair."
+        )
+    if not (0 < rig.hfov < math.pi and 0 < rig.vfov < math.pi):
+        raise InputError(f"{where} has fields of view of {rig.hfov:g} and {rig.vfov:g}. Give radians between 0 and pi.")
+    return features
 
 
 class TsvFile:
     """One line a panorama: scan, viewpoint, image width, height, field of view, and base64 of float32 views."""
+
+    described: Features | None = None
 
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self.path, self._file = path, file

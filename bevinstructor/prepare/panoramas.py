@@ -33,9 +33,13 @@ class ArrayPlan:
 
     file: FeatureFile
     shape: tuple[int, ...]  # of one panorama, as stored
+    rig: Rig
     is_depth: bool = False
+    unknown: frozenset[str] = frozenset()  # the panoramas that a depth file lacks
 
     def row(self, key: str) -> NDArray[np.float16]:
+        if key in self.unknown:
+            return np.zeros(self.shape, "<f2")
         where = f"{self.file.path}: panorama {key}"
         values = self.file.read(key)
         values = values.reshape(self.shape) * DEPTH_UNIT_M if self.is_depth else values[..., : self.shape[-1]]
@@ -56,18 +60,20 @@ class ArrayPlan:
             raise InputError(f"{where} has a depth of {row.min():g} m. Write 0 where depth is unknown.")
         return row
 
-    def features(self, encoder: str | None, rig: Rig) -> Features:
+    def features(self, encoder: str | None) -> Features:
         side = math.isqrt(math.prod(self.shape[1:-1]))
-        encoder = encoder or f"unnamed:{sha256(self.file.path)[:12]}"
-        return Features(encoder=encoder, width=self.shape[-1], rig=rig, side=side)
+        if not encoder:
+            encoder = self.file.described.encoder if self.file.described else f"unnamed:{sha256(self.file.path)[:12]}"
+        return Features(encoder=encoder, width=self.shape[-1], rig=self.rig, side=side)
 
 
 def plan_views(file: FeatureFile, users: Users, width: int | None) -> ArrayPlan:
-    shape = _common_shape(file, users)
-    if len(shape) != 2 or shape[0] != len(VIEW_RIG) or 0 in shape:
-        raise _wrong_shape(file, users, shape, f"{len(VIEW_RIG)} views x width", "--views")
+    shape, rig = _common_shape(file, users), file.described.rig if file.described else VIEW_RIG
+    if len(shape) != 2 or shape[0] != len(rig) or 0 in shape:
+        raise _wrong_shape(file, users, shape, f"{len(rig)} views x width", "--views")
+    _check_description(file, side=1, width=shape[1])
     if width is None:
-        width = HAMT_FEATURES if shape[1] == HAMT_WIDTH else shape[1]
+        width = HAMT_FEATURES if shape[1] == HAMT_WIDTH and not file.described else shape[1]
         if width != shape[1]:
             logger.info(
                 f"{file.path} is {HAMT_WIDTH} wide, like HAMT's files: keeping the {width} features and dropping the "
@@ -75,23 +81,36 @@ def plan_views(file: FeatureFile, users: Users, width: int | None) -> ArrayPlan:
             )
     if not 1 <= width <= shape[1]:
         raise InputError(f"--view-width is {width}, but {file.path} is {shape[1]} wide. Give 1 to {shape[1]}.")
-    return ArrayPlan(file, (shape[0], width))
+    return ArrayPlan(file, (shape[0], width), rig)
 
 
 def plan_patches(file: FeatureFile, users: Users) -> ArrayPlan:
-    shape = _common_shape(file, users)
-    if len(shape) != 3 or shape[0] != len(PATCH_RIG) or 0 in shape or math.isqrt(shape[1]) ** 2 != shape[1]:
-        needed = f"{len(PATCH_RIG)} views x a square number of patches (no class token) x width"
+    shape, rig = _common_shape(file, users), file.described.rig if file.described else PATCH_RIG
+    if len(shape) != 3 or shape[0] != len(rig) or 0 in shape or math.isqrt(shape[1]) ** 2 != shape[1]:
+        needed = f"{len(rig)} views x a square number of patches (no class token) x width"
         raise _wrong_shape(file, users, shape, needed, "--patches")
-    return ArrayPlan(file, shape)
+    _check_description(file, side=math.isqrt(shape[1]), width=shape[2])
+    return ArrayPlan(file, shape, rig)
 
 
 def plan_depth(file: FeatureFile, users: Users, patches: ArrayPlan) -> ArrayPlan:
     views, cells, _ = patches.shape
-    side, shape = math.isqrt(cells), _common_shape(file, users)
+    if file.described and file.described.rig != patches.rig:
+        raise InputError(f"{file.path} describes other cameras than those of {patches.file.path}. Give their depth.")
+    if not (known := {key: user for key, user in users.items() if file.shape(key) is not None}):
+        raise InputError(
+            f"{file.path} has none of the {len(users)} panoramas needed, such as {next(iter(users))}. "
+            "Key it as the patches are keyed, or leave out --depth."
+        )
+    side, shape = math.isqrt(cells), _common_shape(file, known)
     if shape not in ((views, side, side), (views, cells)):
-        raise _wrong_shape(file, users, shape, f"{views} views x {side} x {side}, one depth a patch", "--depth")
-    plan, key = ArrayPlan(file, (views, cells), is_depth=True), next(iter(users))
+        raise _wrong_shape(file, known, shape, f"{views} views x {side} x {side}, one depth a patch", "--depth")
+    if unknown := frozenset(users.keys() - known.keys()):
+        logger.info(
+            f"{file.path} lacks {len(unknown)} of the {len(users)} panoramas, such as {min(unknown)}. "
+            "Their depth is stored as unknown."
+        )
+    plan, key = ArrayPlan(file, (views, cells), patches.rig, is_depth=True, unknown=unknown), next(iter(known))
     if (median_m := np.median(plan.row(key))) > DEPTH_UNIT_M:
         logger.warning(
             f"{file.path}: panorama {key} has a median depth of {median_m:g} m, since depth files count in units of "
@@ -100,12 +119,20 @@ def plan_depth(file: FeatureFile, users: Users, patches: ArrayPlan) -> ArrayPlan
     return plan
 
 
+def _check_description(file: FeatureFile, side: int, width: int) -> None:
+    if (said := file.described) and (said.side, said.width) != (side, width):
+        raise InputError(
+            f"{file.path} says that a view is {said.side} x {said.side} x {said.width}, but holds "
+            f"{side} x {side} x {width}. Extract the features again."
+        )
+
+
 def _common_shape(file: FeatureFile, users: Users) -> tuple[int, ...]:
     shapes = {key: shape for key in users if (shape := file.shape(key)) is not None}
     if missing := [key for key in users if key not in shapes]:
         raise InputError(
             f"{file.path} lacks {len(missing)} of the {len(users)} panoramas needed, such as {missing[0]} "
-            f"({users[missing[0]]}). Give features for every <scan>_<viewpoint>, or remove what needs them."
+            f"({users[missing[0]]}). Give features for every one, or remove what needs them."
         )
     [(usual, _)] = Counter(shapes.values()).most_common(1)
     for key, shape in shapes.items():

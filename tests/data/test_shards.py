@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bevinstructor.data.dataset import Dataset
-from bevinstructor.data.leaks import refuse_leaks
+from bevinstructor.data.leaks import refuse_leaks, refuse_trained_in
 from bevinstructor.errors import InputError
 from tests.prepare.inputs import Inputs, assert_names, route, write_json
 
@@ -36,6 +36,15 @@ def ids(dataset, seed, start, count, names=NAMES):
 
 def test_routes_come_once_in_file_order(dataset):
     assert {name: [found.id for found in dataset.routes(name)] for name in NAMES} == SPLITS
+
+
+def test_a_manifest_without_boxes_opens(copy):
+    path = copy.folder / "manifest.json"
+    content = json.loads(path.read_text().replace('"samples"', '"routes"'))
+    del content["boxes"]
+    assert Dataset(write_json(path, content).parent).manifest == copy.manifest
+    with pytest.raises(InputError, match=r"no box split train\. It was prepared without --boxes"):
+        copy.scenes("train")
 
 
 def test_stock_webdataset_reads_the_shards(dataset):
@@ -113,3 +122,11 @@ def test_only_held_out_splits_must_have_their_own_buildings(held_out):
     with pytest.raises(InputError) as error:
         refuse_leaks(scans | {held_out: ["c", "b", "d"]}, ["mine"])
     assert_names(error, "split mine", f"{held_out}: b, c.")
+
+
+def test_a_model_that_trained_in_held_out_buildings_is_refused_in_few_words():
+    scans = {"val_seen": ["z"], "boxes_val_unseen": list("abcdefghijk")}
+    refuse_trained_in("runs/one", ["z"], scans)
+    with pytest.raises(InputError) as error:
+        refuse_trained_in("runs/one", list("abcdefghijz"), scans)
+    assert_names(error, "runs/one trained in", "boxes_val_unseen: a, b, c, d, e, f, g, h and 2 more.")

@@ -2,11 +2,13 @@
 
 import base64
 import json
+import pickle
 from pathlib import Path
 
 import h5py
 import numpy as np
 
+from bevinstructor.data.features import Features
 from bevinstructor.prepare.build import prepare
 
 # In every building a - b - c - d is a corridor that turns right at b, and x is excluded yet flagged as joined to a.
@@ -44,9 +46,24 @@ def write_json(path, value):
     return path
 
 
-def write_hdf5(path, arrays):
+def viewpoint(token="house_a", box=(1, 2, -1.5, 0.5, 0.25, 1, 0), **changes):
+    """An entry of a BEV-Scene-Graph pickle."""
+    return {"token": token, "gt_boxes": [list(box)], "labels": [2], "names": ["table"]} | changes
+
+
+def write_pickle(path, value):
+    path.write_bytes(pickle.dumps(value, protocol=4))
+    return path
+
+
+def described(rig, width, side=1):
+    return {"features": Features(encoder="vit", width=width, rig=rig, side=side).model_dump_json(), "format_version": 1}
+
+
+def write_hdf5(path, arrays, attributes=()):
     with h5py.File(path, "w") as file:
         file.update(arrays)
+        file.attrs.update(attributes)
     return path
 
 

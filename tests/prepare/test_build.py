@@ -10,7 +10,7 @@ import pytest
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.routes import read_routes
 from bevinstructor.errors import InputError
-from tests.prepare.inputs import Inputs, features, route, write_hdf5, write_json
+from tests.prepare.inputs import Inputs, features, route, viewpoint, write_hdf5, write_json, write_pickle
 
 
 def test_routes_come_back_with_positions_and_arrival_headings(inputs):
@@ -68,6 +68,11 @@ def test_training_in_an_unseen_building_is_refused(inputs, refused, name):
         ({"routes": []}, "at least one"),
         ({"routes_per_shard": 0}, "--routes-per-shard is 0"),
         ({"patch_encoder": "clip"}, "Add --patches"),
+        ({"views": None}, "--routes needs --views"),
+        ({"connectivity": None}, "--routes needs --connectivity"),
+        ({"boxes": ["b.pkl"]}, "--boxes needs --patches"),
+        ({"houses": ["scans"]}, "--houses needs --patches"),
+        ({"urbanwalk": ["train.json"]}, "--urbanwalk needs --pictures"),
         ({"view_width": 5}, "Give 1 to 4"),
         ({"view_width": 0}, "Give 1 to 4"),
     ],
@@ -106,19 +111,27 @@ def test_an_unknown_target_is_refused(inputs, refused):
     refused(inputs.train, "route 1_9", objects, "object 9", "leave out --objects", objects=objects)
 
 
-def run_command(inputs, **options):
+def run_command(inputs, *more, **options):
     routes = ["--routes", inputs.train, inputs.unseen]
     command = [sys.executable, "-m", "bevinstructor", "prepare", *routes, "--connectivity", inputs.connectivity]
     return subprocess.run(
-        [*command, "--views", inputs.views], cwd=inputs.folder, capture_output=True, text=True, **options
+        [*command, "--views", inputs.views, *more], cwd=inputs.folder, capture_output=True, text=True, **options
     )
 
 
-def test_the_command_takes_several_files_after_one_flag(inputs):
-    result = run_command(inputs)
+def test_the_command_takes_several_files_after_each_flag(inputs, patches):
+    a, b, c = (write_pickle(inputs.folder / f"{name}.pkl", [viewpoint()]) for name in "abc")
+    result = run_command(inputs, f"--boxes={a}", b, "--patches", patches, "--boxes", c)
     assert result.returncode == 0, result.stderr
     assert "R2R_train: 2 routes, 3 instructions" in result.stdout
-    assert list(Dataset(inputs.folder / "data_shards/default").manifest.splits) == ["R2R_train", "R2R_val_unseen"]
+    assert "b: 1 viewpoints, 1 boxes, 1 buildings" in result.stdout
+    assert list(Dataset(inputs.folder / "data_shards/default").buildings()) == ["R2R_train", "R2R_val_unseen", *"abc"]
+
+
+def test_a_second_value_for_a_single_option_is_not_taken_for_routes(inputs):
+    result = run_command(inputs, "stray.json")
+    assert result.returncode == 2
+    assert "stray.json" in result.stderr
 
 
 def test_a_failed_write_leaves_nothing(inputs):

@@ -1,5 +1,4 @@
 import hashlib
-import logging
 
 import numpy as np
 import pytest
@@ -7,22 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bevinstructor.data.dataset import Dataset
+from bevinstructor.data.features import Features
 from bevinstructor.errors import InputError
+from bevinstructor.geometry import PATCH_RIG, Rig
 from bevinstructor.prepare.feature_files import open_features
-from tests.prepare.inputs import features, tsv_lines, write_hdf5, write_tsv
+from tests.prepare.inputs import described, features, tsv_lines, write_hdf5, write_tsv
 
 USED = ["house_a", "house_b", "house_c", "house_d", "villa_a", "villa_b"]
 
 
 def stacked(arrays):
     return np.stack([arrays[key] for key in USED])
-
-
-@pytest.fixture
-def log(caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("bevinstructor"), "propagate", True)
-    caplog.set_level(logging.INFO, "bevinstructor")
-    return caplog
 
 
 def test_only_visited_panoramas_are_stored_and_each_once(inputs):
@@ -123,6 +117,60 @@ def test_negative_depth_is_refused(inputs, refused):
     patches = write_hdf5(inputs.folder / "patches.h5", features(12, 4, 2))
     depth = write_hdf5(inputs.folder / "depth.h5", features(12, 2, 2) | {"villa_b": -np.ones((12, 2, 2))})
     refused(depth, "villa_b", "-10 m", "Write 0", patches=patches, depth=depth)
+
+
+def test_missing_depth_is_unknown(inputs, log):
+    patches = write_hdf5(inputs.folder / "patches.h5", features(12, 4, 2))
+    inputs.prepare(patches=patches, depth=write_hdf5(inputs.folder / "depth.h5", {"house_b": np.full((12, 4), 0.25)}))
+    assert [np.unique(row).tolist() for row in Dataset(inputs.out).store.depth] == [[0], [2.5], [0], [0], [0], [0]]
+    assert "lacks 5 of the 6 panoramas, such as house_a" in log.text
+
+
+def test_depth_of_other_panoramas_is_refused(inputs, refused):
+    patches = write_hdf5(inputs.folder / "patches.h5", features(12, 4, 2))
+    depth = write_hdf5(inputs.folder / "depth.h5", {"flat_a": np.ones((12, 4))})
+    refused(depth, "none of the 6", "house_a", "leave out --depth", patches=patches, depth=depth)
+
+
+PAIR = Rig(headings=(0, 3), elevations=(0, 0.1), hfov=1.5, vfov=1)
+
+
+@pytest.mark.parametrize(("name", "stored"), [(None, "vit"), ("mine", "mine")])
+def test_a_file_that_describes_itself_gives_its_encoder_and_cameras(inputs, name, stored):
+    inputs.prepare(
+        views=write_hdf5(inputs.views, features(2, 1768), described(PAIR, 1768)),
+        patches=write_hdf5(inputs.folder / "patches.h5", features(2, 9, 5), described(PAIR, 5, side=3)),
+        depth=write_hdf5(inputs.folder / "depth.h5", features(2, 3, 3)),
+        view_encoder=name,
+        patch_encoder=name,
+    )
+    dataset = Dataset(inputs.out)
+    assert dataset.features.views == Features(encoder=stored, width=1768, rig=PAIR)
+    assert dataset.features.patches == Features(encoder=stored, width=5, rig=PAIR, side=3)
+    assert dataset.store.depth.shape == (6, 2, 9)
+
+
+@pytest.mark.parametrize(
+    ("shape", "attributes", "part"),
+    [
+        ((36, 4), described(PAIR, 4), "needs 2 views x width"),
+        ((2, 4), described(PAIR, 5), "1 x 1 x 5, but holds 1 x 1 x 4"),
+        ((2, 4), described(PAIR, 4) | {"format_version": 2}, "format version 2,"),
+        ((2, 4), described(PAIR, 4) | {"features": '{"encoder": "vit"}'}, "width is missing"),
+        ((2, 4), described(PAIR, 4) | {"features": 7}, "attribute `features`"),
+        ((2, 4), described(PAIR.model_copy(update={"hfov": 90}), 4), "Give radians"),
+        ((2, 4), described(PAIR.model_copy(update={"elevations": (0,)}), 4), "2 headings and 1 elevations"),
+    ],
+)
+def test_a_wrong_description_is_refused(inputs, refused, shape, attributes, part):
+    write_hdf5(inputs.views, features(*shape), attributes)
+    refused(inputs.views, part)
+
+
+def test_depth_from_other_cameras_is_refused(inputs, refused):
+    narrow = described(PATCH_RIG.model_copy(update={"hfov": 1}), 1, side=2)
+    depth = write_hdf5(inputs.folder / "depth.h5", features(12, 2, 2), narrow)
+    refused(depth, "other cameras", patches=write_hdf5(inputs.folder / "patches.h5", features(12, 4, 2)), depth=depth)
 
 
 def test_a_cut_or_missing_hdf5_file_is_refused(inputs, refused):
