@@ -6,6 +6,7 @@ import sys
 import typer
 
 from bevinstructor.cli import demo, generate, prepare, score, train
+from bevinstructor.cli.options import ManyValues
 from bevinstructor.errors import InputError
 
 app = typer.Typer(
@@ -15,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (demo.demo, prepare.prepare, train.train, generate.generate, score.score):
-    app.command()(command)
+    app.command(cls=ManyValues)(command)
 
 
 def main() -> None:
