@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from bevinstructor.cli import demo, generate, prepare, score, train
+from bevinstructor.cli import bev, demo, extract, generate, prepare, score, train
 from bevinstructor.cli.options import ManyValues
 from bevinstructor.errors import InputError
 
@@ -15,8 +15,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, prepare.prepare, train.train, generate.generate, score.score):
+for command in (demo.demo, extract.extract, prepare.prepare, train.train, generate.generate, score.score):
     app.command(cls=ManyValues)(command)
+app.add_typer(bev.app, name="bev")
 
 
 def main() -> None:

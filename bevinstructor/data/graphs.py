@@ -38,6 +38,14 @@ def read_graph(path: Path) -> nx.Graph:
     return graph
 
 
+def read_rotations(path: Path) -> dict[str, tuple[float, ...] | None]:
+    """Each viewpoint's row-major 3x3 rotation from its camera's axes to the world's, or None if it is excluded."""
+    return {
+        point.image_id: (*point.pose[0:3], *point.pose[4:7], *point.pose[8:11]) if point.included else None
+        for point in _read_viewpoints(path)
+    }
+
+
 def _read_viewpoints(path: Path) -> list[_Viewpoint]:
     fix = "Correct it, or copy the file again from the simulator's connectivity folder."
     entries = read_json(path)

@@ -1,1 +1,1 @@
-"""Pictures to view and patch features."""
+"""Users' pictures to view features and patch maps."""

@@ -2,30 +2,19 @@
 
 import hashlib
 import json
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from huggingface_hub import snapshot_download
 from safetensors import SafetensorError, safe_open
-from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
+from transformers import AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 
 from bevinstructor.data.prompts import Prompter
 from bevinstructor.errors import InputError
+from bevinstructor.models.hub import WEIGHTS, check_weights, find_model
 
 FAMILIES = ("llama", "mistral", "qwen2")  # the model types whose layers are LLaMA's
 ROW = 300  # in an embedding, past the special and byte tokens that fine-tuning leaves alone
-
-
-def _snapshot(name: str) -> Path:
-    """A cached model is used as it is, with no call to the Hub."""
-    patterns = ["*.json", "model*.safetensors", "tokenizer.model", "merges.txt"]
-    with suppress(OSError):
-        folder = Path(snapshot_download(name, allow_patterns=patterns, local_files_only=True))
-        if any(folder.glob("model*.safetensors")):
-            return folder
-    return Path(snapshot_download(name, allow_patterns=patterns))
 
 
 @dataclass(frozen=True)
@@ -36,27 +25,16 @@ class Base:
 
     @classmethod
     def find(cls, name: str) -> "Base":
-        """A folder, or a Hugging Face name, which is fetched unless it is cached."""
-        folder = Path(name)
-        try:
-            if not folder.is_dir():
-                folder = _snapshot(name)
-            config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"Cannot open the base model {name!r}: {str(error).splitlines()[0]}\n"
-                f"Name a folder in Hugging Face's layout, or fetch the model with `hf download`."
-            ) from None
+        folder, config = find_model(name, "base model")
         if config.model_type not in FAMILIES:
             raise InputError(f"{name} is a {config.model_type} model. Choose one of type {', '.join(FAMILIES)}.")
-        if not any(folder.glob("model*.safetensors")):
-            raise InputError(f"{folder} has no model*.safetensors. Save it again with transformers' save_pretrained.")
+        check_weights(folder)
         return cls(name, folder, config)
 
     def fingerprint(self) -> str:
         """A hash of the vocabulary, the rotary base and a row of every weight. File names and sharding don't count."""
         rows = {}
-        for path in self.folder.glob("model*.safetensors"):
+        for path in self.folder.glob(WEIGHTS):
             try:
                 with safe_open(path, "pt") as file:
                     for key in file.keys():  # noqa: SIM118

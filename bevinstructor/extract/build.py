@@ -1,0 +1,118 @@
+"""From a folder of pictures to `views.hdf5` and `patches.hdf5`.
+
+K pictures a place, G patches a picture, D width.
+"""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from bevinstructor.config import Device, Precision
+from bevinstructor.data.features import Features, FeatureSpec
+from bevinstructor.errors import InputError
+from bevinstructor.extract.encoder import Encoder
+from bevinstructor.extract.output import Output, workspace
+from bevinstructor.extract.places import Place, Rows
+from bevinstructor.extract.sources import Cameras, find_places
+from bevinstructor.files import refuse_existing
+from bevinstructor.geometry import Rig
+
+logger = logging.getLogger(__name__)
+
+DECODING_THREADS = 4  # at most, since each may hold a whole panorama
+
+
+class Extracted(NamedTuple):
+    keys: list[str]
+    resumed: int  # how many of them an earlier run had finished
+    features: FeatureSpec
+
+
+class _Decoded(NamedTuple):
+    place: Place
+    stamp: str
+    rows: Rows
+
+
+def extract(
+    source: Path,
+    out: Path,
+    cameras: Cameras | None = None,
+    encoder: str | Encoder = "google/siglip-base-patch16-224",
+    patches: bool = True,
+    batch: int = 12,
+    device: Device = "auto",
+    precision: Precision = "auto",
+) -> Extracted:
+    """Carries on from an unfinished run to the same `out`. A loaded `Encoder` keeps its own device and precision."""
+    if batch < 1:
+        raise InputError(f"--batch is {batch}. Give 1 or more pictures.")
+    refuse_existing(out)
+    found = find_places(source, cameras or Cameras())
+    places = {place.key: place for place in found.places}
+    with workspace(out) as folder:
+        if isinstance(encoder, str):
+            encoder = Encoder(encoder, device, precision)
+        features = {"views": Features(encoder=encoder.name, width=encoder.width, rig=found.view_rig)}
+        if patches:
+            features["patches"] = Features(
+                encoder=encoder.name, width=encoder.width, rig=found.patch_rig, side=encoder.patches_a_side
+            )
+        output = Output(folder, features, "bf16" if encoder.dtype == torch.bfloat16 else "fp32")
+        done = output.finished(lambda key: places[key].stamp() if key in places else None)
+        if done:
+            logger.info(f"Carrying on: {len(done)} of {len(places)} are done.")
+        # A lone photograph has one rig, so one pass gives both its features and its patches.
+        rigs = list(dict.fromkeys(item.rig for item in features.values()))
+        results = _encode([place for key, place in places.items() if key not in done], rigs, encoder, batch)
+        with output.writing(list(places), done) as write:
+            for item, pooled_KD, patches_KGD in tqdm(
+                results, "extracting", len(places), initial=len(done), unit=" places", disable=None
+            ):
+                values = {"views": pooled_KD[: len(found.view_rig)].float(), "patches": patches_KGD.half()}
+                if not all(values[name].sum(dtype=torch.float32).isfinite() for name in features):
+                    raise InputError(
+                        f"{encoder.name} gives NaNs, or values past float16's 65504, for {item.place.paths[0]}. "
+                        "Choose another --encoder."
+                    )
+                write(item.place.key, item.stamp, {name: values[name].cpu().numpy() for name in features})
+    return Extracted(list(places), len(done), FeatureSpec(**features))
+
+
+def _encode(
+    places: Sequence[Place], rigs: Sequence[Rig], encoder: Encoder, batch: int
+) -> Iterator[tuple[_Decoded, Tensor, Tensor]]:
+    """Each place with all its cameras' features, and the patches of the last rig's."""
+    pictures = sum(map(len, rigs))
+    together = max(batch // pictures, 1)
+    decoded = _decode(places, rigs, encoder, together)
+    while group := list(islice(decoded, together)):
+        pixels = torch.cat([item.place.pixels(item.rows, rigs, encoder.side, encoder.device) for item in group])
+        pooled, patches = (
+            torch.cat(parts).split(pictures) for parts in zip(*map(encoder, pixels.split(batch)), strict=True)
+        )
+        for item, pooled_KD, patches_KGD in zip(group, pooled, patches, strict=True):
+            yield item, pooled_KD, patches_KGD[-len(rigs[-1]) :]
+
+
+def _decode(places: Sequence[Place], rigs: Sequence[Rig], encoder: Encoder, together: int) -> Iterator[_Decoded]:
+    """In order. On a CPU, decoding takes turns with the encoder, whose threads would all wait for a displaced one."""
+
+    def read(place: Place) -> _Decoded:
+        return _Decoded(place, place.stamp(), place.read(rigs, encoder.side))
+
+    threads = min(DECODING_THREADS, torch.get_num_threads())
+    size = together * math.ceil(threads / together)
+    with ThreadPoolExecutor(threads) as pool:
+        turns = (pool.map(read, places[start : start + size]) for start in range(0, len(places), size))
+        if encoder.device.type != "cpu":  # start the next turn before this one is used
+            turns = (turn for turn, _ in pairwise(chain(turns, [iter([])])))
+        yield from chain.from_iterable(turns)

@@ -1,0 +1,40 @@
+"""Finding a pretrained model's files, in a folder or on the Hugging Face Hub."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from huggingface_hub import snapshot_download
+from transformers import AutoConfig, PreTrainedConfig
+
+from bevinstructor.errors import InputError
+
+WEIGHTS = "model*.safetensors"
+
+
+def _snapshot(name: str) -> Path:
+    """A cached model is used as it is, with no call to the Hub."""
+    patterns = ["*.json", WEIGHTS, "tokenizer.model", "merges.txt"]
+    with suppress(OSError):
+        folder = Path(snapshot_download(name, allow_patterns=patterns, local_files_only=True))
+        if any(folder.glob(WEIGHTS)):
+            return folder
+    return Path(snapshot_download(name, allow_patterns=patterns))
+
+
+def find_model(name: str, role: str) -> tuple[Path, PreTrainedConfig]:
+    """A folder, or a Hugging Face name, which is fetched unless it is cached."""
+    folder = Path(name)
+    try:
+        if not folder.is_dir():
+            folder = _snapshot(name)
+        return folder, AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot open the {role} {name!r}: {str(error).splitlines()[0]}\n"
+            f"Name a folder in Hugging Face's layout, or fetch the model with `hf download`."
+        ) from None
+
+
+def check_weights(folder: Path) -> None:
+    if not any(folder.glob(WEIGHTS)):
+        raise InputError(f"{folder} has no {WEIGHTS}. Save it again with transformers' save_pretrained.")
