@@ -52,6 +52,7 @@ def random_route() -> Observations:
     return Observations(
         views_UVF=torch.randn(STEPS, 36, 768),
         patches_UKNF=torch.randn(STEPS, 12, 196, 768),
+        bev_UGD=None,
         depth_UKN=None,
         real_BT=torch.ones(1, STEPS, dtype=torch.bool),
         panorama_S=steps,

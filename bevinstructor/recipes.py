@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
-from bevinstructor.config import Config, Section
+from bevinstructor.config import BEVShape, Config, DetectorConfig, Section
 from bevinstructor.errors import InputError
+from bevinstructor.files import read_json
 
 RECIPES = Path(__file__).parent / "configs"
 S = TypeVar("S", bound=Section)
@@ -21,8 +22,8 @@ def _merge(base: Any, changes: Any) -> Any:
     return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
 
 
-def _read(name: str, beside: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """A recipe or a file, laid over the one that its `base` key names."""
+def _layers(name: str, beside: Path, seen: tuple[Path, ...] = ()) -> dict[Path, dict[str, Any]]:
+    """A recipe or a file, after those that its `base` key leads to."""
     recipes = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
     path = recipes.get(name, beside / name).resolve()
     if not path.is_file():
@@ -35,8 +36,8 @@ def _read(name: str, beside: Path, seen: tuple[Path, ...] = ()) -> dict[str, Any
         raise InputError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(values, dict):
         raise InputError(f"{path} must hold `key: value` lines, such as `base: r2r_cpu`.")
-    base = _read(str(values.pop("base")), path.parent, (*seen, path)) if "base" in values else {}
-    return _merge(base, values)
+    base = _layers(str(values.pop("base")), path.parent, (*seen, path)) if "base" in values else {}
+    return base | {path: values}
 
 
 def _nested(override: str) -> dict[str, Any]:
@@ -66,8 +67,35 @@ def override(kind: type[S], values: dict[str, Any], overrides: Sequence[str], or
         raise InputError(f"{origin}: " + "\n".join(problems)) from None
 
 
+def _saved_bev(folder: Any) -> dict[str, Any]:
+    """The BEV's shape in a saved model. What is wrong with a folder that has none is said when training opens it."""
+    path = Path(str(folder)).expanduser() / "config.json"
+    match read_json(path) if folder and path.is_file() else None:
+        case {"model": {"bev": dict(bev)}}:
+            return {"model": {"bev": {key: bev[key] for key in BEVShape.model_fields if key in bev}}}
+    return {}
+
+
+def _load(kind: type[S], name: str, overrides: Sequence[str]) -> S:
+    """A saved model's BEV shape goes over the recipes' and under the user's, so that it need not be typed again."""
+    layers = _layers(name, Path.cwd())
+    shipped = [values for path, values in layers.items() if path.parent == RECIPES.resolve()]
+    own = list(layers.values())[len(shipped) :]
+    for path in layers:
+        if path.parent == RECIPES.resolve() and path.stem.startswith("bev_") != (kind is DetectorConfig):
+            other, command = ("speaker", "train") if kind is DetectorConfig else ("detector", "bev train")
+            raise InputError(f"{name} is a {other}'s recipe. Run it with `bevinstructor {command}`.")
+    given: dict[str, Any] = reduce(_merge, [*own, *map(_nested, overrides)], {})
+    saved = _saved_bev(given.get("bev_init") or given.get("init"))
+    return override(kind, reduce(_merge, [*shipped, saved, *own], {}), overrides, name)
+
+
 def load_config(name: str, overrides: Sequence[str] = ()) -> Config:
-    return override(Config, _read(name, Path.cwd()), overrides, name)
+    return _load(Config, name, overrides)
+
+
+def load_detector_config(name: str, overrides: Sequence[str] = ()) -> DetectorConfig:
+    return _load(DetectorConfig, name, overrides)
 
 
 def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -9,7 +9,7 @@ from bevinstructor.data.dataset import Dataset
 from bevinstructor.demo.world import write_world
 from bevinstructor.prepare.build import prepare
 from bevinstructor.recipes import load_config
-from bevinstructor.training.plan import make_plan
+from bevinstructor.training.speaker_plan import make_plan
 from tests import tiny
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)

@@ -44,3 +44,9 @@ def open_gates(model):
 def make_task(plan, dtype=torch.float32):
     torch.manual_seed(0)
     return SpeakerTask(plan, Base.find(plan.config.model.llm), torch.device("cpu"), dtype)
+
+
+def train(plan):
+    """In this process, which must be a process group. Returns the saved model's folder."""
+    plan.train(torch.device("cpu"), lambda *_: None)
+    return plan.config.out / "model"

@@ -11,10 +11,15 @@ logger = logging.getLogger(__name__)
 LOG = "train.log"
 SHOWN = {
     "train/text_loss": "loss {:.3f}",
+    "train/score_loss": "score loss {:.3f}",
+    "train/box_loss": "box loss {:.3f}",
+    "speed/panoramas_per_s": "{:.0f} panoramas/s",
     "speed/instructions_per_s": "{:.1f} instructions/s",
     "train/skipped_steps": "{:.0f} steps skipped for a gradient that was not finite",
     "val/loss": "validation loss {:.3f}",
     "val/wrong_route_gap": "{:+.3f} with the wrong route",
+    "val/map25": "validation mAP@0.25 {:.3f}",
+    "val/map50": "mAP@0.5 {:.3f}",
     "val/cider": "CIDEr {:.3f}",
     "val/turn_accuracy": "turn accuracy {:.2f}",
 }

@@ -12,16 +12,17 @@ from ray.train.torch import TorchTrainer, get_device
 
 from bevinstructor.cluster.local import restore_home
 from bevinstructor.cluster.progress import show_progress, write_progress
-from bevinstructor.config import Config
+from bevinstructor.config import RunConfig
 from bevinstructor.errors import InputError
 from bevinstructor.training.plan import Plan
 from bevinstructor.training.run import Record
+from bevinstructor.training.task import VALIDATION
 from bevinstructor.training.tracking import Tracker
 
 SHOW_EVERY = 5  # reports of the training loss
 
 
-def _scaling(config: Config) -> ray.train.ScalingConfig:
+def _scaling(config: RunConfig) -> ray.train.ScalingConfig:
     """A GPU for each worker, or else an equal share of the cores."""
     cluster = ray.cluster_resources()
     gpus, cpus = int(cluster.get("GPU", 0)), int(cluster.get("CPU", 0))
@@ -45,12 +46,10 @@ def _work(given: dict[str, Any]) -> None:
         os.environ["LOCAL_RANK"] = str(device.index)  # DeepSpeed picks its GPU by this
     restore_home()
     torch.set_num_threads(given["threads"])
-    from bevinstructor.training.stages import train_speaker
-
     tracker = Tracker(plan.config.out, given["record"]) if ray.train.get_context().get_world_rank() == 0 else None
 
     def report(task: str, step: int, metrics: dict[str, float], samples: list[dict[str, Any]]) -> None:
-        validated = "val/loss" in metrics
+        validated = any(name.startswith(VALIDATION) for name in metrics)
         if tracker:
             tracker.log(task, step, metrics, samples)
             if validated or step % (SHOW_EVERY * plan.config.log_every) == 0:
@@ -58,7 +57,7 @@ def _work(given: dict[str, Any]) -> None:
         if validated:
             ray.train.report({"task": task, "step": step, **metrics})
 
-    train_speaker(plan, device, report)
+    plan.train(device, report)
 
 
 def run_workers(plan: Plan, record: Record) -> None:

@@ -34,6 +34,14 @@ class Batch(Tensors):
     counts: dict[str, int]  # what each loss is a sum over
     instructions: int
 
+    @property
+    def inputs(self) -> tuple[Observations, Tensors]:
+        return self.observations, self.text
+
+    @property
+    def work(self) -> dict[str, int]:
+        return {"instructions": self.instructions, "target_tokens": self.counts["text"]}
+
     @classmethod
     def of(cls, observations: Observations, text: Tensors, tokens: int, examples: Sequence[Example]) -> "Batch":
         depth = observations.depth_UKN

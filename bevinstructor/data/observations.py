@@ -1,6 +1,7 @@
 """What the encoder sees of a batch of routes.
 
-B routes, T steps of the longest, S steps in all, U distinct panoramas, V views, K patch views, N patches, F width.
+B routes, T steps of the longest, S steps in all, U distinct panoramas, V views, K patch views, N patches, F width,
+G cells, D their width.
 """
 
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from bevinstructor.config import ModelConfig
+from bevinstructor.data.bev_cache import BEVCache
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.route import Route
 from bevinstructor.data.tensors import Tensors
@@ -21,6 +23,7 @@ from bevinstructor.geometry import Position, move
 class Observations(Tensors):
     views_UVF: Tensor
     patches_UKNF: Tensor | None
+    bev_UGD: Tensor | None  # from a cache, in place of the patches
     depth_UKN: Tensor | None  # metres; 0 is unknown
     real_BT: Tensor  # True for a step that exists; the S steps are these, in order
     panorama_S: Tensor  # into U
@@ -49,6 +52,7 @@ def observe(
     model: ModelConfig,
     mirrored: Sequence[bool] | None = None,
     with_depth: bool = False,
+    cache: BEVCache | None = None,
 ) -> Observations:
     """Angles are relative to the heading on arrival, and mirroring negates them. Features are never flipped."""
     assert data.features.views and data.store.views is not None  # routes are never prepared without them
@@ -70,7 +74,8 @@ def observe(
     bev = bool(model.bev.enabled)
     return Observations(
         views_UVF=torch.from_numpy(np.asarray(data.store.views[rows])),
-        patches_UKNF=read(store.patches, bev),
+        patches_UKNF=read(store.patches, bev and not cache),
+        bev_UGD=cache.read(rows) if cache else None,
         depth_UKN=read(store.depth, with_depth and bev and model.bev.depth_consistency and not model.bev.frozen),
         real_BT=real_BT,
         panorama_S=torch.from_numpy(panorama),

@@ -9,6 +9,7 @@ from bevinstructor.config import GenerateConfig
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.errors import InputError
 from bevinstructor.files import refuse_existing, sha256, staged, write_json
+from bevinstructor.inference.caching import open_cache
 from bevinstructor.inference.controls import CONTROLS
 from bevinstructor.inference.refinement import Description
 from bevinstructor.inference.saved import WEIGHTS, Card, check_route
@@ -33,6 +34,7 @@ def generate(model: Path, data: Path, split: str, out: Path, overrides: Sequence
     refuse_existing(out)
     refuse_existing(provenance_path(out))
     dataset = Dataset(data)
+    dataset.split(split)
     dataset.verify([split])
     card.check_features(dataset, model)
     card.check_unseen(dataset, [split], model)
@@ -42,9 +44,11 @@ def generate(model: Path, data: Path, split: str, out: Path, overrides: Sequence
     shown = CONTROLS[config.control](routes, config.seed) if config.control else routes
     device = pick_device(config.device)
     dtype = pick_dtype(config.precision, device)
+    cache = open_cache(config.bev_cache, model, dataset, dtype)
 
     with staged(out) as partial, staged(provenance_path(out)) as partial_provenance:
-        descriptions = Speaker.load(model, device, dtype, config.llm).describe(shown, dataset, config, progress=True)
+        speaker = Speaker.load(model, device, dtype, config.llm)
+        descriptions = speaker.describe(shown, dataset, config, progress=True, cache=cache)
         pairs = list(zip(routes, descriptions, strict=True))
         cut = [route.id for route, said in pairs if not said.complete]
         write_json(partial, [{**route.source, "instructions": [said.text]} for route, said in pairs])
@@ -55,7 +59,7 @@ def generate(model: Path, data: Path, split: str, out: Path, overrides: Sequence
             "base_model": card.model.llm,
             "split": split,
             "data_hashes": dataset.hashes(),
-            "settings": {**config.model_dump(), "device": device.type, "precision": str(dtype)},
+            "settings": {**config.model_dump(mode="json"), "device": device.type, "precision": str(dtype)},
             "cut_at_max_tokens": cut,
             "landmarks_cut": [route.id for route, said in pairs if not said.landmarks_complete],
             "routes": {route.id: {"landmarks": said.landmarks, "drafts": said.drafts} for route, said in pairs},

@@ -1,17 +1,19 @@
 """A saved model: `config.json`, and `model.safetensors` with every weight but the base model's."""
 
+import math
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from bevinstructor.config import DecodeConfig, ModelConfig
+from bevinstructor.config import BEVShape, DecodeConfig, DetectorModelConfig, ModelConfig
 from bevinstructor.data.dataset import Dataset
-from bevinstructor.data.features import FeatureSpec
-from bevinstructor.data.leaks import is_held_out
+from bevinstructor.data.features import Features, FeatureSpec
+from bevinstructor.data.leaks import refuse_trained_in
 from bevinstructor.data.route import Route
 from bevinstructor.errors import InputError
 from bevinstructor.files import check_format, read_json, write_json
@@ -20,38 +22,76 @@ from bevinstructor.text import Lexicon
 
 FORMAT_VERSION = 1
 WEIGHTS = "model.safetensors"
+BEV = "encoder.bev."  # what the BEV encoder's weights start with, in both kinds of model
 
 
-class Card(BaseModel):
+class AnyCard(BaseModel):
     """All that describes a model, short of its weights."""
 
     format_version: int = FORMAT_VERSION
-    model: ModelConfig
-    decode: DecodeConfig
-    base_fingerprint: str
+    kind: str
     features: FeatureSpec
-    lexicon: Lexicon
     buildings: list[str]  # all that it trained in, and that the models it started from did
 
     @classmethod
-    def read(cls, folder: Path) -> "Card":
+    def read(cls, folder: Path) -> Self:
         path = folder / "config.json"
         if not path.is_file():
             raise InputError(f"{folder} is not a saved model: it has no config.json. Name a run's `model` folder.")
         values = read_json(path)
-        if not isinstance(values, dict) or "base_fingerprint" not in values:
+        if not isinstance(values, dict) or "buildings" not in values:
             raise InputError(f"{path} does not describe a bevinstructor model. Name a run's `model` folder.")
         check_format(path, values.get("format_version"), FORMAT_VERSION)
         try:
             with safe_open(folder / WEIGHTS, "pt"):
-                return cls.model_validate(values)
+                card = (DetectorCard if values.get("kind") == "detector" else Card).model_validate(values)
         except (ValidationError, SafetensorError, OSError) as error:
             raise InputError(f"The model in {folder} is damaged. Copy it again in full.\n{error}") from None
+        if not isinstance(card, cls):
+            fix = f"Name the model of a `{'train' if card.kind == 'detector' else 'bev train'}` run"
+            hint = ". A speaker starts from a detector with bev_init=" if card.kind == "detector" else ""
+            raise InputError(f"{folder} holds a {card.kind}. {fix}{hint}.")
+        return card
 
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
         folder.mkdir()
         write_json(folder / "config.json", self.model_dump(mode="json"))
         save_file(dict(weights), folder / WEIGHTS)
+
+    def bev_shape(self, origin: Path) -> BEVShape:
+        raise NotImplementedError
+
+    def check_unseen(self, data: Dataset, splits: Iterable[str], origin: Path) -> None:
+        scans = data.buildings()
+        refuse_trained_in(str(origin), self.buildings, {name: scans[name] for name in splits})
+
+    def check_patches(self, data: Dataset, origin: Path, any_rig: bool = False) -> Features:
+        """The data's patch features. A BEV encoder's weights name no camera, so training may move them to a new rig."""
+        trained, given = self.features.patches, data.features.patches
+        if any_rig and trained and given:
+            trained = trained.model_copy(update={"rig": given.rig})
+        return _check_same("patch", trained, given, data, origin)
+
+
+class DetectorCard(AnyCard):
+    kind: Literal["detector"] = "detector"
+    model: DetectorModelConfig
+
+    def bev_shape(self, origin: Path) -> BEVShape:
+        return self.model.bev
+
+
+class Card(AnyCard):
+    kind: Literal["speaker"] = "speaker"
+    model: ModelConfig
+    decode: DecodeConfig
+    base_fingerprint: str
+    lexicon: Lexicon
+
+    def bev_shape(self, origin: Path) -> BEVShape:
+        if not self.model.bev.enabled:
+            raise InputError(f"{origin} has no BEV encoder. Name a detector, or a speaker that was trained with one.")
+        return self.model.bev.shape()
 
     def check_base(self, base: Base, origin: Path) -> None:
         if (found := base.fingerprint()) != self.base_fingerprint:
@@ -60,29 +100,34 @@ class Card(BaseModel):
                 f"{base.name} has other weights or words ({found}). Name a copy of the first."
             )
 
-    def check_unseen(self, data: Dataset, splits: Iterable[str], origin: Path) -> None:
-        for name in filter(is_held_out, splits):
-            if shared := sorted(set(self.buildings).intersection(data.split(name).scans)):
-                raise InputError(
-                    f"{origin} trained in buildings of the held-out split {name}: {', '.join(shared)}. Use a model "
-                    "that did not, or rename the split's routes file if it is not meant to be unseen."
-                )
+    def check_features(self, data: Dataset, origin: Path) -> None:
+        if self.model.perspective:
+            _check_same("view", self.features.views, data.features.views, data, origin)
+        if self.model.bev.enabled:
+            self.check_patches(data, origin)
 
-    def check_features(self, data: Dataset, origin: Path, views: bool = True) -> None:
-        wanted = {"view": views and self.model.perspective, "patch": self.model.bev.enabled}
-        pairs = {
-            "view": (self.features.views, data.features.views),
-            "patch": (self.features.patches, data.features.patches),
-        }
-        for kind, (trained, given) in pairs.items():
-            if not wanted[kind] or trained is None or trained == given:
-                continue
-            has = "none" if given is None else f"{given.encoder} (width {given.width})"
-            raise InputError(
-                f"{origin} was trained on {kind} features from {trained.encoder} (width {trained.width}), but "
-                f"{data.folder} has {has}. Prepare it with that encoder's features, and if they come from another "
-                f"file, add --{kind}-encoder {trained.encoder}."
-            )
+
+def _check_same(kind: str, trained: Features | None, given: Features | None, data: Dataset, origin: Path) -> Features:
+    assert trained
+    if trained == given:
+        return trained
+    if given and (given.encoder, given.width) == (trained.encoder, trained.width):
+        raise InputError(
+            f"{origin} was trained on {kind} features of {_cameras(trained)}, but {data.folder} has {_cameras(given)}. "
+            "Extract them with the same cameras."
+        )
+    has = "none" if given is None else f"{given.encoder} (width {given.width})"
+    raise InputError(
+        f"{origin} was trained on {kind} features from {trained.encoder} (width {trained.width}), but "
+        f"{data.folder} has {has}. Prepare it with that encoder's features, and if they come from another "
+        f"file, add --{kind}-encoder {trained.encoder}."
+    )
+
+
+def _cameras(features: Features) -> str:
+    rig = features.rig
+    fov = f"{math.degrees(rig.hfov):g} by {math.degrees(rig.vfov):g} degrees"
+    return f"{len(rig)} camera(s) of {fov}, {features.side} patch(es) a side"
 
 
 def check_route(route: Route, model: ModelConfig, split: str) -> None:
@@ -97,9 +142,14 @@ def check_route(route: Route, model: ModelConfig, split: str) -> None:
         )
 
 
+def read_weights(folder: Path, prefix: str = "") -> dict[str, Tensor]:
+    with safe_open(folder / WEIGHTS, "pt") as file:
+        return {name: file.get_tensor(name) for name in sorted(file.keys()) if name.startswith(prefix)}
+
+
 def load_weights(parameters: Mapping[str, nn.Parameter], folder: Path, prefix: str = "") -> None:
     """Fill every parameter whose name starts with `prefix`. The file must have exactly those."""
-    saved = {name: tensor for name, tensor in load_file(folder / WEIGHTS).items() if name.startswith(prefix)}
+    saved = read_weights(folder, prefix)
     shapes = {name: tensor.shape for name, tensor in parameters.items() if name.startswith(prefix)}
     for name in sorted(saved.keys() | shapes.keys()):
         if name not in saved or saved[name].shape != shapes.get(name):

@@ -9,6 +9,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from bevinstructor.config import DecodeConfig
+from bevinstructor.data.bev_cache import BEVCache
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.observations import observe
 from bevinstructor.data.prompts import Prompter
@@ -40,18 +41,23 @@ class Speaker:
         load_weights(model.own_parameters(), folder)
         return cls(place(model, device, dtype).eval(), prompter, card.lexicon)
 
-    def _prompts(self, routes: Sequence[Route], data: Dataset) -> Iterator[Tensor]:
+    def _prompts(self, routes: Sequence[Route], data: Dataset, cache: BEVCache | None) -> Iterator[Tensor]:
         model = self.model
         for start in range(0, len(routes), ENCODE_ROUTES):
-            seen = observe(routes[start : start + ENCODE_ROUTES], data, model.config)
+            seen = observe(routes[start : start + ENCODE_ROUTES], data, model.config, cache=cache)
             yield from route_prompts(model.language, model.encoder(seen.to(model.language.head.weight.device))[0])
 
     def describe(
-        self, routes: Sequence[Route], data: Dataset, config: DecodeConfig, progress: bool = False
+        self,
+        routes: Sequence[Route],
+        data: Dataset,
+        config: DecodeConfig,
+        progress: bool = False,
+        cache: BEVCache | None = None,
     ) -> list[Description]:
         """A route is encoded once, for its landmarks and all of its drafts."""
         steps = config.refinements(self.model.config)
         dialogues = (refine(route, steps, self.prompter, self.lexicon, config) for route in routes)
-        results = decode(self.model.language, zip(self._prompts(routes, data), dialogues, strict=True), config)
+        results = decode(self.model.language, zip(self._prompts(routes, data, cache), dialogues, strict=True), config)
         by_index = dict(iter(tqdm(results, total=len(routes), unit="route", disable=None if progress else True)))
         return [by_index[index] for index in range(len(routes))]

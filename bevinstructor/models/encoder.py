@@ -11,7 +11,7 @@ from bevinstructor.data.features import FeatureSpec
 from bevinstructor.data.observations import Observations
 from bevinstructor.models.bev.encoder import BEVEncoder
 from bevinstructor.models.fusion import CellEmbedding, Fusion, agent_frame
-from bevinstructor.models.perspective import PerspectiveEmbedding, clean_features
+from bevinstructor.models.perspective import PerspectiveEmbedding
 from bevinstructor.models.queries import QueryTransformer, RouteTokens
 
 
@@ -19,11 +19,11 @@ class RouteEncoder(nn.Module):
     def __init__(self, config: ModelConfig, features: FeatureSpec) -> None:
         super().__init__()
         assert features.views
-        self.patch_dropout = 0.0 if config.bev.frozen else config.feature_dropout
         self.perspective = PerspectiveEmbedding(config, features.views.width)
         self.bev = None
         if config.bev.enabled and features.patches is not None:
-            self.bev = BEVEncoder(config.bev, features.patches).requires_grad_(not config.bev.frozen)
+            dropout = 0.0 if config.bev.frozen else config.feature_dropout
+            self.bev = BEVEncoder(config.bev, features.patches, dropout).requires_grad_(not config.bev.frozen)
             self.cells = CellEmbedding(config)
             if config.perspective:
                 self.fusion = Fusion(config, features.views.rig)
@@ -33,11 +33,12 @@ class RouteEncoder(nn.Module):
         """O_1:T, and the encoder's own losses as sums."""
         views_SVD, action_S1D, time_S1D = self.perspective(seen)  # Eq. 2 and 3
         losses = {}
-        if self.bev is None or seen.patches_UKNF is None:
+        if self.bev is None:
             observation = torch.cat([views_SVD, action_S1D], 1)
         else:
-            patches = clean_features(seen.patches_UKNF, action_S1D.dtype, self.patch_dropout * self.training)
-            bev_UGD, depth_loss_U = self.bev(patches, seen.depth_UKN)  # Eq. 4 and 5
+            bev_UGD, depth_loss_U = seen.bev_UGD, None
+            if bev_UGD is None:
+                bev_UGD, depth_loss_U = self.bev(seen.patches_UKNF, seen.depth_UKN)  # Eq. 4 and 5
             if depth_loss_U is not None:
                 losses["depth"] = depth_loss_U[seen.panorama_S].sum()
             places_SG2 = agent_frame(self.bev.centres_G2, seen.heading_S, seen.side_S)

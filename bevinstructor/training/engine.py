@@ -11,10 +11,10 @@ import torch.distributed as dist
 from deepspeed import utils as zero
 from torch import Tensor, nn
 
-from bevinstructor.config import Config
-from bevinstructor.data.batches import Batch
+from bevinstructor.config import RunConfig
 from bevinstructor.training.ds_config import read_ds_config
 from bevinstructor.training.ranks import total
+from bevinstructor.training.task import Batch
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
 
@@ -24,7 +24,7 @@ class Engine:
         self,
         model: nn.Module,
         learning_rate: Callable[[str], float],
-        config: Config,
+        config: RunConfig,
         device: torch.device,
         dtype: torch.dtype,
     ) -> None:
@@ -59,7 +59,7 @@ class Engine:
         self.deepspeed.optimizer._lazy_init_hp_params_optimizer_state()
 
     @staticmethod
-    def _settings(config: Config, dtype: torch.dtype) -> dict[str, Any]:
+    def _settings(config: RunConfig, dtype: torch.dtype) -> dict[str, Any]:
         settings = read_ds_config(config.deepspeed)
         return settings | {
             "train_micro_batch_size_per_gpu": 1,  # batches are made and counted outside DeepSpeed
@@ -77,8 +77,7 @@ class Engine:
         for index, batch in enumerate(batches):
             if index:
                 self.deepspeed.step()  # only counts the last pass
-            batch = batch.to(self.device)
-            losses = self.deepspeed(batch.observations, batch.text)
+            losses = self.deepspeed(*batch.to(self.device).inputs)
             means = {name: loss / max(1, counts[name]) for name, loss in losses.items()}
             self.deepspeed.backward(passes * sum(weights[name] * mean for name, mean in means.items()))
             for name, mean in means.items():

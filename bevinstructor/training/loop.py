@@ -4,24 +4,24 @@ import math
 import random
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 import torch.distributed as dist
 
-from bevinstructor.config import Config, OptimConfig
+from bevinstructor.config import OptimConfig, RunConfig
 from bevinstructor.errors import InputError
 from bevinstructor.training.checkpoints import Checkpoints, State
 from bevinstructor.training.engine import Engine
 from bevinstructor.training.ranks import total
-from bevinstructor.training.task import Task
+from bevinstructor.training.task import VALIDATION, Report, Task
 
 T = TypeVar("T")
-Report = Callable[[str, int, dict[str, float], list[dict[str, Any]]], None]  # task, step, metrics, samples
+
 
 MAX_SKIPS_IN_A_ROW = 5
 
@@ -65,7 +65,7 @@ class _Meter:
         means = {name: fmean(values) for name, values in self.values.items()}
         self.values.clear()
         seconds = means.pop("seconds")
-        rates = {f"speed/{name}_per_s": means.pop(name) / seconds for name in ("instructions", "target_tokens")}
+        rates = {f"{name}_per_s": means.pop(name) / seconds for name in list(means) if name.startswith("speed/")}
         return {"speed/data_wait_share": means.pop("waited") / seconds, **rates, **means}
 
 
@@ -73,7 +73,9 @@ def _diverged(what: str, task: Task, state: State) -> InputError:
     return InputError(f"Training diverged at {task.name} step {state.step}: {what} is not finite. Lower the rates.")
 
 
-def fit(task: Task, engine: Engine, budget: Budget, config: Config, checkpoints: Checkpoints, report: Report) -> State:
+def fit(
+    task: Task, engine: Engine, budget: Budget, config: RunConfig, checkpoints: Checkpoints, report: Report
+) -> State:
     state, meter, skips = checkpoints.state(), _Meter(), 0
     if state.step:
         checkpoints.restore(engine, state)
@@ -99,10 +101,7 @@ def fit(task: Task, engine: Engine, budget: Budget, config: Config, checkpoints:
             raise _diverged(f"the gradient of {skips} steps in a row", task, state)
         now = time.monotonic()
         times = {"seconds": now - began, "waited": waited, "elapsed": now - clock}
-        work = {
-            "instructions": sum(part.instructions for part in parts),
-            "target_tokens": sum(part.counts["text"] for part in parts),
-        }
+        work = {f"speed/{name}": sum(part.work[name] for part in parts) for name in parts[0].work}
         # Every rank takes rank 0's clock, so that all stop at the same step.
         shared = total(work | {name: value * (rank == 0) for name, value in times.items()}, engine.device)
         state.seconds, clock = state.seconds + shared.pop("elapsed"), now
@@ -124,10 +123,10 @@ def fit(task: Task, engine: Engine, budget: Budget, config: Config, checkpoints:
             with torch.no_grad():
                 result = task.validate()
             if not all(map(math.isfinite, result.metrics.values())):
-                raise _diverged("the validation loss", task, state)
+                raise _diverged("a validation result", task, state)
             if state.best_score is None or result.score >= state.best_score:
                 state.best_step, state.best_score = state.step, result.score
-            report(task.name, state.step, {f"val/{name}": v for name, v in result.metrics.items()}, result.samples)
+            report(task.name, state.step, {VALIDATION + name: v for name, v in result.metrics.items()}, result.samples)
         if validating or state.step % config.checkpoint_every == 0:
             checkpoints.save(engine, task, state)
     return state

@@ -1,6 +1,7 @@
 """What the workers tell each other. Every rank must make the same calls, in the same order."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 import torch
@@ -14,6 +15,12 @@ def total(values: Mapping[str, float], device: torch.device) -> dict[str, float]
     tensor = torch.tensor(list(values.values()), dtype=torch.float64, device=device)
     dist.all_reduce(tensor)
     return dict(zip(values, tensor.tolist(), strict=True))
+
+
+def own_share(items: Sequence[T]) -> Sequence[T]:
+    """This rank's run of the items, so that `gather` puts results back in order."""
+    size = math.ceil(len(items) / dist.get_world_size())
+    return items[dist.get_rank() * size :][:size]
 
 
 def gather(share: list[T]) -> list[T]:

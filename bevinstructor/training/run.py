@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
-from bevinstructor.config import Config
+from bevinstructor.config import RunConfig
 from bevinstructor.errors import InputError
 from bevinstructor.files import check_format, read_json, staged, write_json
 from bevinstructor.recipes import flatten
@@ -19,7 +19,7 @@ RECORD = "run.json"
 # Settings that a resumed run may change, by their first part.
 FREE_TO_CHANGE = {
     *("data", "out", "resume", "workers", "accumulation", "device", "activation_checkpointing", "deepspeed"),
-    *("log_every", "checkpoint_every", "minutes"),
+    *("log_every", "checkpoint_every", "minutes", "bev_cache"),
 }
 
 
@@ -57,7 +57,7 @@ def _has_progress(out: Path) -> bool:
     return (out / "model").exists() or any(out.glob("checkpoints/*/step-*"))
 
 
-def check_out(config: Config) -> None:
+def check_out(config: RunConfig) -> None:
     out = config.out
     if (out / RECORD).is_file():
         if _has_progress(out) and not config.resume:
@@ -67,7 +67,7 @@ def check_out(config: Config) -> None:
 
 
 @contextmanager
-def claim(config: Config, new: Record) -> Iterator[Record]:
+def claim(config: RunConfig, new: Record) -> Iterator[Record]:
     """Hold OUT for this process. Yields the run's record, which is the earlier one when resuming."""
     out = config.out
     try:

@@ -1,6 +1,5 @@
 """The speaker's two stages as tasks: the encoder's warm-up, and the whole model."""
 
-import math
 import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,8 +24,8 @@ from bevinstructor.models.base import Base
 from bevinstructor.models.queries import RouteTokens
 from bevinstructor.models.speaker import SpeakerModel
 from bevinstructor.models.warmup import RARE, PaddedText, WarmupModel
-from bevinstructor.training.plan import Plan
-from bevinstructor.training.ranks import gather, total
+from bevinstructor.training.ranks import gather, own_share, total
+from bevinstructor.training.speaker_plan import SpeakerPlan, cache_of
 from bevinstructor.training.task import Validation
 
 LOSS_ROUTES = 8  # in a batch of the validation loss
@@ -38,9 +37,10 @@ class RouteTask(ABC):
 
     model: nn.Module
 
-    def __init__(self, plan: Plan, base: Base, device: torch.device) -> None:
+    def __init__(self, plan: SpeakerPlan, base: Base, device: torch.device, dtype: torch.dtype) -> None:
         self.plan, self.config, self.device = plan, plan.config, device
         self.data = Dataset(self.config.data)
+        self.cache = cache_of(self.config, self.data, dtype)
         self.prompter = Prompter(base.folder, self.config.model.name_target)
         self.loss_weights: Mapping[str, float] = {"text": 1.0, "depth": self.config.model.bev.depth_loss}
         routes = list(self.data.routes(self.config.splits.val))
@@ -53,7 +53,7 @@ class RouteTask(ABC):
 
     def batch(self, examples: Sequence[Example]) -> Batch:
         routes, mirrored = [example.route for example in examples], [example.mirrored for example in examples]
-        seen = observe(routes, self.data, self.config.model, mirrored, with_depth=True)
+        seen = observe(routes, self.data, self.config.model, mirrored, with_depth=True, cache=self.cache)
         return Batch.of(seen, *self._text(examples), examples)
 
     def batches(self, start: int) -> Iterator[Sequence[Batch]]:
@@ -77,8 +77,8 @@ class RouteTask(ABC):
 class WarmupTask(RouteTask):
     name = "warmup"
 
-    def __init__(self, plan: Plan, base: Base, device: torch.device) -> None:
-        super().__init__(plan, base, device)
+    def __init__(self, plan: SpeakerPlan, base: Base, device: torch.device, dtype: torch.dtype) -> None:
+        super().__init__(plan, base, device, dtype)
         self.words = {token: word for word, token in enumerate(plan.common_tokens, RARE + 1)}
         self.model = WarmupModel(self.config, plan.card.features, RARE + 1 + len(self.words))
 
@@ -107,8 +107,8 @@ class WarmupTask(RouteTask):
 class SpeakerTask(RouteTask):
     name = "speaker"
 
-    def __init__(self, plan: Plan, base: Base, device: torch.device, dtype: torch.dtype) -> None:
-        super().__init__(plan, base, device)
+    def __init__(self, plan: SpeakerPlan, base: Base, device: torch.device, dtype: torch.dtype) -> None:
+        super().__init__(plan, base, device, dtype)
         model = SpeakerModel(self.config.model, plan.card.features, base.load(dtype))
         self.model, self.speaker = model, Speaker(model, self.prompter, plan.card.lexicon)
 
@@ -125,9 +125,8 @@ class SpeakerTask(RouteTask):
 
     def validate(self) -> Validation:
         metrics = self._losses()
-        size = math.ceil(len(self.val_routes) / dist.get_world_size())
-        routes, start = self.val_routes, dist.get_rank() * size
-        said = gather(self.speaker.describe(routes[start : start + size], self.data, self.config.decode))
+        routes = self.val_routes
+        said = gather(self.speaker.describe(own_share(routes), self.data, self.config.decode, cache=self.cache))
         texts = [description.text for description in said]
         metrics |= overlap_scores(texts, [route.instructions for route in routes])
         paths = [[step.position for step in route.steps] for route in routes]

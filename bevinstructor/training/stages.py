@@ -1,47 +1,74 @@
-"""What each worker does: the warm-up if there is one, then the whole speaker."""
+"""What each worker does: the tasks of a run, in order."""
 
 import gc
 import math
 import shutil
+from pathlib import Path
 
 import torch
 import torch.distributed as dist
 
+from bevinstructor.config import RunConfig
 from bevinstructor.files import staged
-from bevinstructor.inference.saved import load_weights
+from bevinstructor.inference.saved import BEV, load_weights
 from bevinstructor.models.attention import set_recompute
 from bevinstructor.models.base import Base
 from bevinstructor.models.runtime import pick_dtype
 from bevinstructor.training.checkpoints import Checkpoints, State
+from bevinstructor.training.detector_plan import DetectorPlan
+from bevinstructor.training.detector_task import DetectorTask
 from bevinstructor.training.engine import Engine
-from bevinstructor.training.loop import Budget, Report, fit
-from bevinstructor.training.plan import Plan
+from bevinstructor.training.loop import Budget, fit
+from bevinstructor.training.speaker_plan import SpeakerPlan
 from bevinstructor.training.speaker_tasks import SpeakerTask, WarmupTask
-from bevinstructor.training.task import Task
+from bevinstructor.training.task import Report, Task
 
 
-def train_speaker(plan: Plan, device: torch.device, report: Report) -> None:
-    """Runs on every rank of a process group, and carries on from whatever checkpoints OUT holds."""
+def _run(task: Task, budget: Budget, config: RunConfig, device: torch.device, report: Report) -> State:
+    set_recompute(task.model, config.activation_checkpointing)
+    engine = Engine(task.model, task.learning_rate, config, device, pick_dtype(config.precision, device))
+    state = fit(task, engine, budget, config, _checkpoints(config, task.name), report)
+    engine.deepspeed.destroy()
+    return state
+
+
+def _checkpoints(config: RunConfig, task: str) -> Checkpoints:
+    return Checkpoints(config.out / "checkpoints" / task)
+
+
+def _publish(config: RunConfig, best: Path) -> None:
+    if dist.get_rank() == 0 and not (config.out / "model").exists():
+        with staged(config.out / "model") as partial:
+            shutil.copytree(best, partial)
+
+
+def train_detector(plan: DetectorPlan, device: torch.device, report: Report) -> None:
+    config = plan.config
+    checkpoints = _checkpoints(config, DetectorTask.name)
+    if not (state := checkpoints.state()).done:
+        torch.manual_seed(config.seed)
+        task = DetectorTask(plan)
+        if config.init:
+            load_weights(dict(task.model.named_parameters()), config.init)
+        state = _run(task, Budget(config.steps, 60 * (config.minutes or math.inf)), config, device, report)
+    _publish(config, checkpoints.best(state))
+
+
+def train_speaker(plan: SpeakerPlan, device: torch.device, report: Report) -> None:
+    """The warm-up if there is one, then the whole speaker."""
     config = plan.config
     dtype, base = pick_dtype(config.precision, device), Base.find(config.model.llm)
     plan.card.check_base(base, config.out)
     seconds = 60 * (config.minutes or math.inf)
-    warmup, speaker = (Checkpoints(config.out / "checkpoints" / task.name) for task in (WarmupTask, SpeakerTask))
-
-    def run(task: Task, budget: Budget, checkpoints: Checkpoints) -> State:
-        set_recompute(task.model, config.activation_checkpointing)
-        engine = Engine(task.model, task.learning_rate, config, device, dtype)
-        state = fit(task, engine, budget, config, checkpoints, report)
-        engine.deepspeed.destroy()
-        return state
+    warmup, speaker = _checkpoints(config, WarmupTask.name), _checkpoints(config, SpeakerTask.name)
 
     warmed = warmup.state()
     if config.warmup.steps and not config.init and not warmed.done:
         torch.manual_seed(config.seed)
-        first = WarmupTask(plan, base, device)
+        first = WarmupTask(plan, base, device, dtype)
         if config.bev_init:
-            load_weights(dict(first.model.named_parameters()), config.bev_init, "encoder.bev.")
-        warmed = run(first, Budget(config.warmup.steps, seconds * config.warmup.time_share), warmup)
+            load_weights(dict(first.model.named_parameters()), config.bev_init, BEV)
+        warmed = _run(first, Budget(config.warmup.steps, seconds * config.warmup.time_share), config, device, report)
         del first
         gc.collect()  # the engine is in reference cycles, and the language model needs its memory
 
@@ -55,9 +82,6 @@ def train_speaker(plan: Plan, device: torch.device, report: Report) -> None:
         if warmed.done:
             load_weights(parameters, warmup.best(warmed), "encoder.")
         elif config.bev_init:
-            load_weights(parameters, config.bev_init, "encoder.bev.")
-        state = run(second, Budget(config.steps, max(1.0, seconds - warmed.seconds)), speaker)
-
-    if dist.get_rank() == 0 and not (config.out / "model").exists():
-        with staged(config.out / "model") as partial:
-            shutil.copytree(speaker.best(state), partial)
+            load_weights(parameters, config.bev_init, BEV)
+        state = _run(second, Budget(config.steps, max(1.0, seconds - warmed.seconds)), config, device, report)
+    _publish(config, speaker.best(state))

@@ -1,13 +1,30 @@
 """What the training loop is handed."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
+import torch
 from torch import Tensor, nn
 
-from bevinstructor.data.batches import Batch
+# Given the task's name, the step, the metrics and any samples. A validation's metrics all start with VALIDATION.
+Report = Callable[[str, int, dict[str, float], list[dict[str, Any]]], None]
+VALIDATION = "val/"
+
+
+class Batch(Protocol):
+    counts: dict[str, int]  # what each loss is a sum over
+
+    @property
+    def inputs(self) -> Sequence[Any]:
+        """The model's arguments."""
+
+    @property
+    def work(self) -> Mapping[str, int]:
+        """What throughput is counted in."""
+
+    def to(self, device: torch.device) -> Self: ...
 
 
 @dataclass(frozen=True)
@@ -19,7 +36,7 @@ class Validation:
 
 class Task(Protocol):
     name: str
-    model: nn.Module  # takes a batch's observations and text; returns each loss as a sum
+    model: nn.Module  # takes a batch's inputs; returns each loss as a sum
     loss_weights: Mapping[str, float]
 
     def learning_rate(self, parameter: str) -> float: ...

@@ -15,7 +15,7 @@ from mlflow import MlflowClient
 from safetensors.torch import load_file
 
 from bevinstructor.recipes import load_config
-from bevinstructor.training.plan import make_plan
+from bevinstructor.training.speaker_plan import make_plan
 from bevinstructor.training.stages import train_speaker
 from tests import tiny
 

@@ -46,7 +46,7 @@ def test_a_bad_setting(setting, message, refused):
 
 def test_cutting_text_must_be_asked_for_and_is_counted(plan_for, data):
     total = sum(data.split(name).instructions for name in ("demo_train", "demo_val_seen"))
-    assert plan_for("text.max_tokens=5", "text.overlong=cut").cut_instructions == total
+    assert plan_for("text.max_tokens=5", "text.overlong=cut").facts["cut_instructions"] == total
 
 
 def test_a_cut_shard(refused, data, tmp_path):

@@ -9,12 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from bevinstructor.config import BEVConfig
+from bevinstructor.config import BEVShape
 from bevinstructor.models.bev.grid import Sightlines
 
 
 class DepthConsistency(nn.Module):
-    def __init__(self, config: BEVConfig, feature_width: int, side: int) -> None:
+    def __init__(self, config: BEVShape, feature_width: int, side: int) -> None:
         super().__init__()
         self.side, self.bins = side, config.depth_bins
         farthest_corner_m = math.hypot(*(config.radius_m + abs(shift) for shift in config.centre_m))
@@ -43,5 +43,7 @@ class DepthConsistency(nn.Module):
 
     def loss(self, logits: Tensor, depth_UKN: Tensor) -> Tensor:
         """Each panorama's cross-entropy, summed over the patches whose depth is known."""
-        log_UKNE = logits.flatten(2).mT.unflatten(0, depth_UKN.shape[:2]).log_softmax(-1)
-        return -((self.soft_bins(depth_UKN) * log_UKNE).sum(-1) * (depth_UKN > 0)).sum((1, 2))
+        known = (depth_UKN.flatten() > 0).nonzero().squeeze(1)
+        predicted = logits.permute(0, 2, 3, 1).flatten(0, 2).index_select(0, known)
+        losses = F.cross_entropy(predicted, self.soft_bins(depth_UKN.flatten()[known]), reduction="none")
+        return losses.new_zeros(depth_UKN.numel()).index_copy(0, known, losses).view(len(depth_UKN), -1).sum(1)

@@ -1,0 +1,13 @@
+"""Typed settings."""
+
+from bevinstructor.config.bev import BEVConfig, BEVShape
+from bevinstructor.config.detector import DetectorConfig, DetectorModelConfig, EvalConfig, HeadConfig
+from bevinstructor.config.run import OptimConfig, RunConfig, RuntimeConfig
+from bevinstructor.config.section import Device, Precision, Section
+from bevinstructor.config.speaker import Config, DecodeConfig, GenerateConfig, ModelConfig, TextConfig
+
+__all__ = [
+    "BEVConfig", "BEVShape", "Config", "DecodeConfig", "DetectorConfig", "DetectorModelConfig", "Device", "EvalConfig",
+    "GenerateConfig", "HeadConfig", "ModelConfig", "OptimConfig", "Precision", "RunConfig", "RuntimeConfig", "Section",
+    "TextConfig",
+]  # fmt: skip

@@ -1,0 +1,62 @@
+"""The detector's settings."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+from pydantic import NonNegativeFloat as Amount
+from pydantic import NonNegativeInt as Count
+from pydantic import PositiveFloat as Positive
+from pydantic import PositiveInt as Size
+
+from bevinstructor.config.bev import BEVShape
+from bevinstructor.config.run import RunConfig, RuntimeConfig
+from bevinstructor.config.section import Dropout, Listed, Section, check_heads
+
+
+class HeadConfig(Section):
+    width: Size = 256
+    heads: Size = 8
+    convolutions: Count = 2  # blocks that mix neighbouring cells
+    queries: Size = 100  # the most boxes found around one viewpoint
+    blocks: Size = 3  # of the decoder
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_heads(self.width, self.heads)
+        return self
+
+
+class DetectorModelConfig(Section):
+    bev: BEVShape = BEVShape()
+    head: HeadConfig = HeadConfig()
+    feature_dropout: Dropout = 0.0
+
+
+class LossWeights(Section):
+    heat: Amount = 1.0
+    seed_box: Amount = 1.0
+    score: Amount = 1.0
+    box: Amount = 1.0
+    depth: Amount = 0.5
+
+
+class BoxSplitsConfig(Section):
+    train: Annotated[tuple[str, ...], Field(min_length=1), Listed] | None = None  # null: all with "train" in their name
+    val: str | None = None  # null: some of the training buildings are held out
+    held_out: Annotated[float, Field(gt=0, lt=1)] = 0.06  # their share
+
+
+class DetectorConfig(RunConfig):
+    """The detector's training."""
+
+    epochs: Positive | None = None  # if set, training ends after these or after `steps`, whichever is sooner
+    splits: BoxSplitsConfig = BoxSplitsConfig()
+    model: DetectorModelConfig = DetectorModelConfig()
+    losses: LossWeights = LossWeights()
+    rotate: bool = True  # show each viewpoint turned by a random multiple of 90 degrees, if the rig allows it
+    box_depth: bool = True  # where no depth map says otherwise, a patch that looks at a box takes the box's depth
+
+
+class EvalConfig(RuntimeConfig):
+    control: Literal["wrong_patches"] | None = None
+    seed: Count = 0

@@ -1,0 +1,43 @@
+"""The base of all settings, and the types of their values."""
+
+import difflib
+from os.path import expanduser
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+
+def _split_list(value: Any) -> Any:
+    return [item.strip(" '\"") for item in value.strip("[]").split(",")] if isinstance(value, str) else value
+
+
+Listed = BeforeValidator(_split_list)  # typed as a,b or [a, b]
+Place = Annotated[Path, AfterValidator(Path.expanduser)]
+Name = Annotated[str, AfterValidator(expanduser)]  # a name or a path
+Share = Annotated[float, Field(ge=0, le=1)]
+Dropout = Annotated[float, Field(ge=0, lt=1)]
+Device = Literal["auto", "cpu", "cuda"]
+Precision = Literal["auto", "bf16", "fp32"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        known = list(cls.model_fields)
+        for key in values if isinstance(values, dict) else ():
+            if key not in known:
+                close = difflib.get_close_matches(str(key), known, n=1)
+                fix = f"Did you mean {close[0]!r}?" if close else f"The keys here are {', '.join(known)}."
+                raise ValueError(f"unknown key {key!r}. {fix}")
+            if isinstance(values[key], bool) and cls.model_fields[key].annotation in (int, float):
+                raise ValueError(f"{key} is {values[key]}. Give a number.")
+        return values
+
+
+def check_heads(width: int, heads: int) -> None:
+    if width % heads:
+        raise ValueError(f"width is {width}, which {heads} heads do not divide. Make it a multiple of heads.")

@@ -1,0 +1,138 @@
+"""The speaker's settings."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+from pydantic import NonNegativeFloat as Amount
+from pydantic import NonNegativeInt as Count
+from pydantic import PositiveFloat as Positive
+from pydantic import PositiveInt as Size
+
+from bevinstructor.config.bev import BEVConfig
+from bevinstructor.config.run import OptimConfig, RunConfig, RuntimeConfig, ValidationConfig
+from bevinstructor.config.section import Dropout, Listed, Name, Place, Section, Share, check_heads
+from bevinstructor.errors import InputError
+
+
+class AdapterConfig(Section):
+    layers: Size = 31  # N_a
+    scales: bool = True
+    own_projections: bool = True  # each layer learns a correction to its prompts' keys and values
+    lora_rank: Count = 0
+
+
+class ModelConfig(Section):
+    llm: Name = "huggyllama/llama-7b"  # a Hugging Face name or a folder
+    width: Size = 768  # D
+    heads: Size = 12
+    max_steps: Size = 32  # viewpoints in a route
+    perspective: bool = True
+    bev: BEVConfig = BEVConfig()
+    fusion: Literal["transformer", "concat", "add"] = "transformer"
+    fusion_blocks: Size = 6
+    queries: Size = 10  # N_q
+    query_blocks: Size = 8
+    queries_see_views: bool = True  # the queries read [P, a] beside the fused cells
+    action_queries: bool = True  # the step's action is added to its queries
+    action_metres: bool = True  # the action carries the move's length and rise
+    route_blocks: Count = 2  # attention across steps
+    feature_dropout: Dropout = 0.3
+    dropout: Dropout = 0.1
+    adapter: AdapterConfig = AdapterConfig()
+    landmarks: bool = True  # train the landmark task, which refinement needs
+    name_target: bool = False  # tell the model REVERIE's target object
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_heads(self.width, self.heads)
+        if not self.perspective and self.bev.enabled is False:
+            raise ValueError("perspective and bev.enabled are both false, so the model sees nothing. Turn one on.")
+        if self.fusion != "transformer" and not (self.perspective and self.bev.enabled):
+            raise ValueError(f"fusion is {self.fusion}, which needs both perspective and bev.enabled. Turn both on.")
+        return self
+
+
+class TextConfig(Section):
+    max_tokens: Size = 256  # in a training instruction
+    overlong: Literal["error", "cut"] = "error"
+    per_route: Size | None = None  # instructions drawn from a route each time; null takes all
+    tasks: Literal["both", "alternate"] = "both"  # alternate: one of the two tasks is drawn for each step
+    mirror: Share = 0.5  # routes shown mirrored, with left and right exchanged in their text
+    no_landmarks: Share = 0.15  # instructions trained with no landmarks given
+    imperfect_landmarks: Share = 0.5  # instructions trained on landmarks that are not quite their own
+
+
+class DecodeConfig(Section):
+    strategy: Literal["greedy", "sample", "beam"] = "greedy"
+    refine: Count | None = None  # null: 1 if the model learned landmarks, else 0
+    beams: Size = 4
+    length_penalty: Amount = 1.0  # beams are ranked by log-probability / length ** length_penalty
+    temperature: Positive = 1.0
+    top_k: Size = 50
+    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
+    seed: Count = 0
+    max_tokens: Size = 160
+    batch: Size = 64  # rows decoded together
+
+    def refinements(self, model: ModelConfig) -> int:
+        if self.refine and not model.landmarks:
+            raise InputError(
+                f"refine is {self.refine}, but the model has model.landmarks=false, so it cannot name landmarks. "
+                "Set refine to 0, or train with model.landmarks=true."
+            )
+        return int(model.landmarks) if self.refine is None else self.refine
+
+
+class GenerateConfig(DecodeConfig, RuntimeConfig):
+    control: Literal["wrong_route", "wrong_images"] | None = None
+    llm: Name | None = None  # another copy of the model's base
+    bev_cache: Place | None = None  # what `bev cache` wrote, read in place of the BEV encoder
+
+
+class SpeakerOptimConfig(OptimConfig):
+    encoder_lr: Positive | None = None  # these three default to lr
+    gate_lr: Positive | None = None
+    scale_lr: Positive | None = None
+
+
+class WarmupConfig(Section):
+    """The encoder first learns under a small decoder of its own, where a step is far cheaper."""
+
+    steps: Count = 0
+    lr: Positive = 5e-4
+    blocks: Size = 2
+    time_share: Annotated[float, Field(gt=0, lt=1)] = 0.35  # of `minutes`, at most
+
+
+class SplitsConfig(Section):
+    train: Annotated[tuple[str, ...], Field(min_length=1), Listed] = ("R2R_train",)
+    val: str = "R2R_val_seen"
+
+
+class SpeakerValidationConfig(ValidationConfig):
+    routes: Size = 512  # at most
+    select: Literal["cider", "loss"] = "cider"
+
+
+class Config(RunConfig):
+    """The speaker's training."""
+
+    bev_init: Place | None = None  # a saved detector or speaker to take the BEV encoder from
+    bev_cache: Place | None = None  # what `bev cache` wrote, read in place of a frozen BEV encoder
+    splits: SplitsConfig = SplitsConfig()
+    model: ModelConfig = ModelConfig()
+    text: TextConfig = TextConfig()
+    optim: SpeakerOptimConfig = SpeakerOptimConfig()
+    warmup: WarmupConfig = WarmupConfig()
+    validation: SpeakerValidationConfig = SpeakerValidationConfig()
+    decode: DecodeConfig = DecodeConfig()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        self.decode.refinements(self.model)
+        if self.bev_cache and not self.model.bev.frozen:
+            raise ValueError(
+                f"bev_cache is {self.bev_cache}, but the BEV encoder trains, so a cache would be stale after one "
+                "step. Add model.bev.frozen=true, or remove bev_cache."
+            )
+        return self

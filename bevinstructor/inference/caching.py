@@ -1,0 +1,60 @@
+"""Making a BEV cache, and opening one for the model and the data that it must belong to."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from safetensors.torch import save
+from tqdm import tqdm
+
+from bevinstructor.config import RuntimeConfig
+from bevinstructor.data.bev_cache import BEVCache, CacheKey, write_cache
+from bevinstructor.data.dataset import Dataset
+from bevinstructor.errors import InputError
+from bevinstructor.files import refuse_existing, staged
+from bevinstructor.inference.saved import BEV, AnyCard, load_weights, read_weights
+from bevinstructor.models.bev.encoder import BEVEncoder
+from bevinstructor.models.runtime import pick_device, pick_dtype, place
+from bevinstructor.recipes import override
+
+PANORAMAS = 16  # at a time
+
+
+def _key(model: Path, data: Dataset, dtype: torch.dtype) -> CacheKey:
+    """Weights count as they are used, so a speaker that froze a detector's in bf16 shares that detector's cache."""
+    shape, store = AnyCard.read(model).bev_shape(model), data.manifest.store
+    weights = save({name: tensor.to(dtype) for name, tensor in read_weights(model, BEV).items()})
+    assert data.features.patches
+    features = store.keys.sha256 + store.arrays["patches"].sha256 + data.features.patches.rig.model_dump_json()
+    return CacheKey(
+        precision="bfloat16" if dtype == torch.bfloat16 else "float32",
+        weights=hashlib.sha256(shape.model_dump_json().encode() + weights).hexdigest(),
+        features=hashlib.sha256(features.encode()).hexdigest(),
+    )
+
+
+def open_cache(folder: Path | None, model: Path, data: Dataset, dtype: torch.dtype | None) -> BEVCache | None:
+    """With no `dtype`, the cache's own precision is taken on trust."""
+    return BEVCache(folder, _key(model, data, dtype or BEVCache.precision(folder))) if folder else None
+
+
+@torch.no_grad()
+def make_cache(model: Path, data: Path, out: Path, overrides: Sequence[str] = ()) -> int:
+    """Run a detector's or a speaker's BEV encoder on every panorama of the store. Returns their number."""
+    config, card, dataset = override(RuntimeConfig, {}, overrides, "bev cache"), AnyCard.read(model), Dataset(data)
+    refuse_existing(out)
+    encoder = BEVEncoder(card.bev_shape(model), card.check_patches(dataset, model, any_rig=True))
+    device = pick_device(config.device)
+    dtype, patches = pick_dtype(config.precision, device), dataset.store.patches
+    assert patches is not None
+    load_weights(dict(encoder.named_parameters(BEV.rstrip("."))), model, BEV)
+    place(encoder, device, dtype).eval()
+    starts = tqdm(range(0, len(patches), PANORAMAS), unit="batch", disable=None)
+    batches = (encoder(torch.tensor(patches[start : start + PANORAMAS], device=device))[0] for start in starts)
+    try:
+        with staged(out) as folder:
+            write_cache(folder, _key(model, dataset, dtype), batches)
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}. Make room, or choose another place.") from None
+    return len(patches)

@@ -1,0 +1,71 @@
+"""A trained detector, and its scores on a split."""
+
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from tqdm import tqdm
+
+from bevinstructor.config import BEVShape, EvalConfig
+from bevinstructor.data.dataset import Dataset
+from bevinstructor.data.scene import CLASSES, Scene
+from bevinstructor.data.scene_batches import in_range, turned_boxes
+from bevinstructor.errors import InputError
+from bevinstructor.evaluation.detection import Boxes, detection_scores
+from bevinstructor.inference.saved import DetectorCard, load_weights
+from bevinstructor.models.detection.model import DetectorModel
+from bevinstructor.models.runtime import pick_device, pick_dtype, place
+from bevinstructor.recipes import override
+
+PANORAMAS = 16  # at a time
+
+
+@torch.no_grad()
+def detect(model: DetectorModel, data: Dataset, keys: Sequence[str], progress: bool = False) -> list[Boxes]:
+    """Every query's box for each panorama. Their scores are probabilities."""
+    rows, boxes = data.store.rows(keys), []
+    assert data.store.patches is not None
+    for start in tqdm(range(0, len(rows), PANORAMAS), unit="batch", disable=None if progress else True):
+        patches = torch.tensor(data.store.patches[rows[start : start + PANORAMAS]])
+        found = model.find(patches.to(model.head.position.device))
+        parts = (part.cpu().numpy() for part in (found.label_UQ, found.box_UQ6, found.score_UQ.sigmoid()))
+        boxes += [Boxes(*fields) for fields in zip(*parts, strict=True)]
+    return boxes
+
+
+def boxes_in_range(scenes: Sequence[Scene], bev: BEVShape, origin: str) -> list[Boxes]:
+    truth = [in_range(turned_boxes(scene), bev) for scene in scenes]
+    if not any(len(boxes.labels) for boxes in truth):
+        raise InputError(
+            f"No box of {origin} lies within the BEV's {bev.radius_m:g} m. Give boxes in metres from the camera."
+        )
+    return truth
+
+
+def _others(keys: list[str], seed: int) -> list[str]:
+    """For each viewpoint another, so that each is used once."""
+    if len(keys) < 2:
+        raise InputError(f"The control needs two viewpoints, but the split has only {keys[0]}. Use a larger one.")
+    ring = random.Random(seed).sample(keys, len(keys))
+    following = dict(zip(ring, [*ring[1:], ring[0]], strict=True))
+    return [following[key] for key in keys]
+
+
+def evaluate(model: Path, data: Path, split: str, overrides: Sequence[str] = ()) -> dict[str, float]:
+    """Average precisions over the split's boxes whose centre is over the BEV, and how many those are."""
+    config, card, dataset = override(EvalConfig, {}, overrides, "bev eval"), DetectorCard.read(model), Dataset(data)
+    scenes = list(dataset.scenes(split))
+    patches = card.check_patches(dataset, model)
+    card.check_unseen(dataset, [split], model)
+    truth, keys = boxes_in_range(scenes, card.model.bev, split), [scene.key for scene in scenes]
+    if config.control:
+        keys = _others(keys, config.seed)
+    device = pick_device(config.device)
+    detector = DetectorModel(card.model, patches)
+    load_weights(dict(detector.named_parameters()), model)
+    found = detect(place(detector, device, pick_dtype(config.precision, device)).eval(), dataset, keys, progress=True)
+    counted = sum(len(boxes.labels) for boxes in truth)
+    outside = sum(len(scene.labels) for scene in scenes) - counted
+    counts = {"viewpoints": len(scenes), "boxes": counted, "boxes_out_of_range": outside}
+    return counts | detection_scores(found, truth, CLASSES)

@@ -1,0 +1,1 @@
+"""3D detection, which supervises the BEV encoder."""
