@@ -24,7 +24,7 @@ class Example(NamedTuple):
     mirrored: bool = False
     landmark_task: bool = True
     instruction_task: bool = True
-    seed: str | None = None  # None gives each instruction no landmarks
+    seed: str | None = None  # None gives the instructions no landmarks
 
 
 @dataclass
@@ -92,14 +92,16 @@ def training_texts(
     texts = []
     for index, example in enumerate(examples):
         route, rng = example.route, random.Random(example.seed)
-        named = [lexicon.landmarks(line) if lexicon else [] for line in route.instructions]
+        lines = {*route.instructions, *example.instructions}
+        landmarks = {line: lexicon.landmarks(line) if lexicon else [] for line in lines}
+        named = [landmarks[line] for line in route.instructions]
         for line in example.instructions:
-            own = lexicon.landmarks(line) if lexicon else []
-            if lexicon and example.landmark_task and example.seed:
+            own = landmarks[line]
+            if lexicon and example.landmark_task:
                 texts.append(prompter.landmark_task(index, route, own))
             if example.instruction_task:
                 others = [names for names in named if names != own]
                 given = _given_landmarks(own, others, text, rng) if example.seed else []
-                target = prompter.answer(line)[: text.max_tokens]  # any cut was allowed and counted before training
+                target = prompter.answer(line, text.max_tokens)
                 texts.append(prompter.instruction_task(index, route, given)._replace(target=target))
     return texts

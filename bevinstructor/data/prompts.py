@@ -1,6 +1,7 @@
 """The two tasks' words, as tokens. Training and generation both build their texts here."""
 
 from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
 
 from transformers import AutoTokenizer
@@ -15,7 +16,7 @@ INSTRUCTION_TASK = "According to the key landmarks, please generate instructions
 
 
 class Prompter:
-    def __init__(self, base: Path, name_target: bool = False) -> None:
+    def __init__(self, base: Path) -> None:
         broken = InputError(f"{base} has no working tokenizer. Copy in all of the base model's tokenizer files.")
         try:
             tokenizer = AutoTokenizer.from_pretrained(base, trust_remote_code=False)
@@ -27,10 +28,16 @@ class Prompter:
         self._tokenizer.encode_special_tokens = True  # "</s>" in an instruction is text
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        self._name_target = name_target
+        self._name_target = False
         # Given a config but no vocabulary, transformers builds a tokenizer that drops every word.
         if self.end is None or self.decode(self.encode(LANDMARK_TASK)) != LANDMARK_TASK:
             raise broken
+
+    def naming_targets(self, named: bool) -> "Prompter":
+        """The same tokenizer, with task sentences that start with the route's target, or that do not."""
+        other = copy(self)
+        other._name_target = named
+        return other
 
     def vocabulary(self, size: int) -> list[str | None]:
         return [self._tokenizer.id_to_token(token) for token in range(size)]
@@ -41,8 +48,9 @@ class Prompter:
     def decode(self, tokens: Sequence[int]) -> str:
         return " ".join(self._tokenizer.decode(list(tokens), skip_special_tokens=True).split())
 
-    def answer(self, text: str) -> tuple[int, ...]:
-        return (*self.encode(f" {text}" if text else ""), self.end)
+    def answer(self, text: str, limit: int | None = None) -> tuple[int, ...]:
+        """Training counts the texts that `limit` cuts before it starts, and refuses them unless that was allowed."""
+        return (*self.encode(f" {text}" if text else ""), self.end)[:limit]
 
     def _sentence(self, task: str, route: Route) -> tuple[int, ...]:
         return self._start + self.encode(f"Target: {route.target}. {task}" if self._name_target else task)

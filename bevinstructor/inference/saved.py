@@ -94,7 +94,7 @@ class Card(AnyCard):
         return self.model.bev.shape()
 
     def check_base(self, base: Base, origin: Path) -> None:
-        if (found := base.fingerprint()) != self.base_fingerprint:
+        if (found := base.fingerprint) != self.base_fingerprint:
             raise InputError(
                 f"{origin} was trained on the base model {self.model.llm} (fingerprint {self.base_fingerprint}), but "
                 f"{base.name} has other weights or words ({found}). Name a copy of the first."

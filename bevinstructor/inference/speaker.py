@@ -36,7 +36,7 @@ class Speaker:
         card = Card.read(folder)
         base = Base.find(llm or card.model.llm)
         card.check_base(base, folder)
-        prompter = Prompter(base.folder, card.model.name_target)
+        prompter = base.prompter.naming_targets(card.model.name_target)
         model = SpeakerModel(card.model, card.features, base.load(dtype))
         load_weights(model.own_parameters(), folder)
         return cls(place(model, device, dtype).eval(), prompter, card.lexicon)

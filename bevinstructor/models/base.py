@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import torch
@@ -31,6 +32,11 @@ class Base:
         check_weights(folder)
         return cls(name, folder, config)
 
+    @cached_property
+    def prompter(self) -> Prompter:
+        return Prompter(self.folder)
+
+    @cached_property
     def fingerprint(self) -> str:
         """A hash of the vocabulary, the rotary base and a row of every weight. File names and sharding don't count."""
         rows = {}
@@ -52,7 +58,7 @@ class Base:
                 raise InputError(f"{path} is damaged ({error}). Fetch it again.") from None
         text = [
             float(self.config.rope_parameters["rope_theta"]),
-            Prompter(self.folder).vocabulary(self.config.vocab_size),
+            self.prompter.vocabulary(self.config.vocab_size),
         ]
         return hashlib.sha256(json.dumps(text).encode() + b"".join(rows[key] for key in sorted(rows))).hexdigest()[:16]
 

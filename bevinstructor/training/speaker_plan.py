@@ -138,7 +138,7 @@ def make_plan(config: Config) -> SpeakerPlan:
     buildings.update(_check_start(config, data, base))
     cache_of(config, data, None)  # only the workers know the run's precision
 
-    survey = _Survey(config, data, Prompter(base.folder))
+    survey = _Survey(config, data, base.prompter)
     lexicon = Lexicon.fit(line for split in splits.train for line in survey.instructions(split, training=True))
     for _ in survey.instructions(splits.val, training=False):
         pass
@@ -147,7 +147,7 @@ def make_plan(config: Config) -> SpeakerPlan:
     card = Card(
         model=model,
         decode=config.decode,
-        base_fingerprint=base.fingerprint(),
+        base_fingerprint=base.fingerprint,
         features=data.features,
         lexicon=lexicon,
         buildings=sorted(buildings),

@@ -14,7 +14,6 @@ from bevinstructor.data.batches import Batch, Example, training_examples, traini
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.observations import observe
 from bevinstructor.data.packing import pack
-from bevinstructor.data.prompts import Prompter
 from bevinstructor.data.tensors import Tensors
 from bevinstructor.evaluation.overlap import overlap_scores
 from bevinstructor.evaluation.turns import turn_accuracy
@@ -41,7 +40,7 @@ class RouteTask(ABC):
         self.plan, self.config, self.device = plan, plan.config, device
         self.data = Dataset(self.config.data)
         self.cache = cache_of(self.config, self.data, dtype)
-        self.prompter = Prompter(base.folder, self.config.model.name_target)
+        self.prompter = base.prompter.naming_targets(self.config.model.name_target)
         self.loss_weights: Mapping[str, float] = {"text": 1.0, "depth": self.config.model.bev.depth_loss}
         routes = list(self.data.routes(self.config.splits.val))
         random.Random(0).shuffle(routes)
@@ -65,7 +64,9 @@ class RouteTask(ABC):
         sums = dict.fromkeys(["own", "other", "tokens"], 0.0)
         for start in range(0, len(self.val_routes), LOSS_ROUTES)[dist.get_rank() :: dist.get_world_size()]:
             routes = self.val_routes[start : start + LOSS_ROUTES]
-            batch = self.batch([Example(route, route.instructions) for route in routes]).to(self.device)
+            batch = self.batch([Example(route, route.instructions, landmark_task=False) for route in routes]).to(
+                self.device
+            )
             own, _ = self.model.get_submodule("encoder")(batch.observations)
             for name, route in (("own", own), ("other", RouteTokens(*(part.roll(1, 0) for part in own)))):
                 sums[name] += self.model.text_loss(route, batch.text).item()  # type: ignore[operator]
@@ -88,7 +89,7 @@ class WarmupTask(RouteTask):
     def _text(self, examples: Sequence[Example]) -> tuple[Tensors, int]:
         limit = self.config.text.max_tokens
         texts = [
-            (index, [self.words.get(token, RARE) for token in self.prompter.answer(line)[:limit]])
+            (index, [self.words.get(token, RARE) for token in self.prompter.answer(line, limit)])
             for index, example in enumerate(examples)
             for line in example.instructions
         ]
@@ -130,7 +131,9 @@ class SpeakerTask(RouteTask):
         texts = [description.text for description in said]
         metrics |= overlap_scores(texts, [route.instructions for route in routes])
         paths = [[step.position for step in route.steps] for route in routes]
-        right, judged = turn_accuracy(texts, paths, [route.steps[0].heading for route in routes])
+        right, judged = turn_accuracy(
+            texts, paths, [route.steps[0].heading for route in routes], [route.goal for route in routes]
+        )
         metrics |= {"turns_judged": judged, **({"turn_accuracy": right / judged} if judged else {})}
         samples = [
             {"route": route.id, "landmarks": one.landmarks, "instruction": one.text, "references": route.instructions}

@@ -1,0 +1,46 @@
+"""What the benchmarks that train share: their options, and runs that are kept so as to resume."""
+
+import argparse
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import bevinstructor
+from bevinstructor.cluster.train import train
+from bevinstructor.config import Config, DetectorConfig
+from bevinstructor.files import read_json, sha256
+
+
+def parser(about: str | None, name: str, minutes: float, features: str) -> argparse.ArgumentParser:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("bevinstructor").setLevel(logging.INFO)
+    options = argparse.ArgumentParser(description=about, formatter_class=argparse.RawDescriptionHelpFormatter)
+    options.add_argument("--data", type=Path, help="holds r2r/ and connectivity/", required=name != "detection")
+    options.add_argument("--features", type=Path, required=True, help=features)
+    options.add_argument("--minutes", type=float, default=minutes, help="the most that training may take")
+    options.add_argument("--model", type=Path, help="score this saved model instead of training one")
+    options.add_argument("--cache", type=Path, default=Path.home() / ".cache" / "bevinstructor" / name)
+    options.add_argument("overrides", nargs="*", help="changes to the recipe")
+    return options
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:12]
+
+
+def folder_for(cache: Path, inputs: Sequence[Path]) -> Path:
+    """Other inputs or code get a folder of their own, so that an earlier result is never reported for them."""
+    code = sorted(Path(bevinstructor.__file__).parent.rglob("*.py"))
+    return cache / digest([sha256(path) for path in [*inputs, *code]])
+
+
+def trained(
+    load: Callable[[str, Sequence[str]], Config | DetectorConfig], recipe: str, settings: Sequence[str]
+) -> tuple[Path, Path, float]:
+    """The model, its run's folder beside the data, and the minutes that it trained for."""
+    config = load(recipe, [*settings, "resume=true", "out=."])
+    run = config.data.with_name(f"run-{digest(config.model_dump(mode='json'))}")
+    model = run / "model" if (run / "model").exists() else train(config.model_copy(update={"out": run}))
+    return model, run, sum(read_json(path)["seconds"] for path in run.glob("checkpoints/*/step-*/state.json")) / 60
