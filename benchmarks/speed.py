@@ -53,6 +53,8 @@ class Peer:
 
     def __init__(self, llm: PreTrainedModel, attention: str) -> None:
         llm.set_attn_implementation(attention)
+        # Given the prompt's last position as a strided slice, PyTorch would copy the frozen head once for each row.
+        llm.lm_head.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
         layers = llm.config.num_hidden_layers - 1
         adapter = AdaptionPromptConfig(adapter_len=PROMPTS, adapter_layers=layers, task_type="CAUSAL_LM")
         self.model = get_peft_model(llm, adapter).to(DEVICE)
