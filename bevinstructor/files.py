@@ -1,5 +1,6 @@
 """Reading and hashing files, and writing outputs that appear whole or not at all."""
 
+import errno
 import hashlib
 import json
 import secrets
@@ -46,7 +47,7 @@ def refuse_existing(path: Path) -> None:
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """Yield a hidden sibling to create, as a file or a folder. It becomes `path` only if the block succeeds."""
-    path = path.resolve()
+    given, path = path, path.resolve()
     folder = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         folder.mkdir(parents=True)
@@ -55,5 +56,9 @@ def staged(path: Path) -> Iterator[Path]:
     try:
         yield folder / path.name
         (folder / path.name).replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise InputError(f"Cannot write {given}: {error.strerror}. Make room, or choose another place.") from None
     finally:
         shutil.rmtree(folder)

@@ -58,7 +58,9 @@ def override(kind: type[S], values: dict[str, Any], overrides: Sequence[str], or
         problems = []
         for problem in error.errors():
             key = ".".join(map(str, problem["loc"]))
-            if problem["type"] == "missing":
+            if problem["type"] == "missing" and isinstance(problem["loc"][-1], int):
+                problems.append(f"{key.rpartition('.')[0]} is {problem['input']!r}. Give two numbers, such as 0,1.")
+            elif problem["type"] == "missing":
                 problems.append(f"{key} is not set. Add {key}=...")
             elif problem["type"] == "value_error":
                 problems.append(f"{key + ': ' if key else ''}{problem['ctx']['error']}")
@@ -86,6 +88,8 @@ def _load(kind: type[S], name: str, overrides: Sequence[str]) -> S:
             other, command = ("speaker", "train") if kind is DetectorConfig else ("detector", "bev train")
             raise InputError(f"{name} is a {other}'s recipe. Run it with `bevinstructor {command}`.")
     given: dict[str, Any] = reduce(_merge, [*own, *map(_nested, overrides)], {})
+    if "steps" in given and kind is DetectorConfig:
+        shipped.append({"epochs": None})  # or a recipe's epochs would outrank the steps that the user asked for
     saved = _saved_bev(given.get("bev_init") or given.get("init"))
     return override(kind, reduce(_merge, [*shipped, saved, *own], {}), overrides, name)
 

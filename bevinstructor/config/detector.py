@@ -49,7 +49,7 @@ class BoxSplitsConfig(Section):
 class DetectorConfig(RunConfig):
     """The detector's training."""
 
-    epochs: Positive | None = None  # if set, training ends after these or after `steps`, whichever is sooner
+    epochs: Positive | None = None  # the length of training, in place of `steps`
     splits: BoxSplitsConfig = BoxSplitsConfig()
     model: DetectorModelConfig = DetectorModelConfig()
     losses: LossWeights = LossWeights()

@@ -1,7 +1,6 @@
 # The paper's detection stage: its BEV encoder, which is the config's default, for 500 epochs.
 # The paper gives neither its head's sizes nor its batch.
 epochs: 500
-steps: 100000000
 batch: 8
 rotate: false
 box_depth: false

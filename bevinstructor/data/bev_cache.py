@@ -65,8 +65,9 @@ class BEVCache:
 
     def __init__(self, folder: Path, key: CacheKey) -> None:
         record, path = self._record(folder), folder / CELLS
+        wanted = "bf16" if key.precision == "bfloat16" else "fp32"
         causes = {
-            "precision": f"in {record.key.precision}, but this run is in {key.precision}",
+            "precision": f"in {record.key.precision}, but this run needs one made with precision={wanted}",
             "weights": "by another BEV encoder",
             "features": "from other panoramas or patch features",
         }

@@ -44,10 +44,10 @@ def average_precisions(
 
 def detection_scores(found: Sequence[Boxes], truth: Sequence[Boxes], names: Sequence[str]) -> dict[str, float]:
     """`ap25/<name>` and `ap50/<name>` for the classes that have true boxes, and their means `map25` and `map50`."""
-    claims, scores = _claims(found, truth, len(names)), {}
-    present = np.flatnonzero(claims.true_counts).tolist()
+    scores = {}
     for suffix, threshold in THRESHOLDS.items():
-        areas = _areas(claims, threshold)
+        areas = average_precisions(found, truth, len(names), threshold)
+        present = np.flatnonzero(~np.isnan(areas)).tolist()
         scores[f"map{suffix}"] = float(areas[present].mean()) if present else float("nan")
         scores |= {f"ap{suffix}/{names[label]}": float(areas[label]) for label in present}
     return scores

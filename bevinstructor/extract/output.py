@@ -1,6 +1,6 @@
 """HDF5 files that are filled in over any number of runs, and appear only when they are complete.
 
-HDF5 does not survive a kill while its structure changes. So every dataset gets its place in the file first, and from
+HDF5 does not survive a kill while its structure changes. So every dataset gets its place in a draft first, and from
 then on only values are written. A journal lists the keys whose values have reached the disk.
 """
 
@@ -82,11 +82,15 @@ class Output:
     def _lay_out(self, name: str, keys: Sequence[str]) -> None:
         features, path = self._features[name], self._paths[name]
         path.parent.mkdir(exist_ok=True)
-        with h5py.File(path, "a") as file:
+        draft = self._folder / "draft.hdf5"
+        draft.unlink(missing_ok=True)
+        if path.exists():
+            with h5py.File(path) as file:
+                if set(file) == set(keys):
+                    return
+            shutil.copyfile(path, draft)
+        with h5py.File(draft, "a") as file:
             present = set(file)
-            if present == set(keys):
-                return
-            self._journal.unlink(missing_ok=True)  # a kill now would leave nothing to trust
             file.attrs[FEATURES_ATTRIBUTE] = features.model_dump_json()
             file.attrs["format_version"] = FEATURES_VERSION
             file.attrs["precision"] = self._precision
@@ -99,17 +103,18 @@ class Output:
             for key in keys:
                 if key not in present:
                     file.create_dataset(key, (len(features.rig), *grid, features.width), dtype, dcpl=reserve)
+        draft.replace(path)
 
     @contextmanager
     def writing(
         self, keys: Sequence[str], done: Mapping[str, str]
     ) -> Iterator[Callable[[str, str, Mapping[str, NDArray[Any]]], None]]:
         """Yields `write(key, stamp, values by name)`. What was written is kept even if the block fails."""
-        for name in self._features:
-            self._lay_out(name, keys)
         fresh = self._journal.with_suffix(".new")
         fresh.write_text(_lines(done), encoding="ascii")
         fresh.replace(self._journal)
+        for name in self._features:
+            self._lay_out(name, keys)
         waiting: dict[str, str] = {}
         committed_s = -math.inf
 

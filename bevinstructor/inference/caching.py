@@ -6,19 +6,16 @@ from pathlib import Path
 
 import torch
 from safetensors.torch import save
-from tqdm import tqdm
 
 from bevinstructor.config import RuntimeConfig
 from bevinstructor.data.bev_cache import BEVCache, CacheKey, write_cache
 from bevinstructor.data.dataset import Dataset
-from bevinstructor.errors import InputError
 from bevinstructor.files import refuse_existing, staged
+from bevinstructor.inference.detector import patch_batches
 from bevinstructor.inference.saved import BEV, AnyCard, load_weights, read_weights
 from bevinstructor.models.bev.encoder import BEVEncoder
 from bevinstructor.models.runtime import pick_device, pick_dtype, place
 from bevinstructor.recipes import override
-
-PANORAMAS = 16  # at a time
 
 
 def _key(model: Path, data: Dataset, dtype: torch.dtype) -> CacheKey:
@@ -46,15 +43,10 @@ def make_cache(model: Path, data: Path, out: Path, overrides: Sequence[str] = ()
     refuse_existing(out)
     encoder = BEVEncoder(card.bev_shape(model), card.check_patches(dataset, model, any_rig=True))
     device = pick_device(config.device)
-    dtype, patches = pick_dtype(config.precision, device), dataset.store.patches
-    assert patches is not None
+    dtype, keys = pick_dtype(config.precision, device), dataset.store.keys
     load_weights(dict(encoder.named_parameters(BEV.rstrip("."))), model, BEV)
     place(encoder, device, dtype).eval()
-    starts = tqdm(range(0, len(patches), PANORAMAS), unit="batch", disable=None)
-    batches = (encoder(torch.tensor(patches[start : start + PANORAMAS], device=device))[0] for start in starts)
-    try:
-        with staged(out) as folder:
-            write_cache(folder, _key(model, dataset, dtype), batches)
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}. Make room, or choose another place.") from None
-    return len(patches)
+    batches = (encoder(patches.to(device))[0] for patches in patch_batches(dataset, keys, progress=True))
+    with staged(out) as folder:
+        write_cache(folder, _key(model, dataset, dtype), batches)
+    return len(keys)

@@ -1,7 +1,7 @@
 """A trained detector, and its scores on a split."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -21,13 +21,17 @@ from bevinstructor.recipes import override
 PANORAMAS = 16  # at a time
 
 
+def patch_batches(data: Dataset, keys: Sequence[str], progress: bool) -> Iterator[torch.Tensor]:
+    assert data.store.patches is not None
+    for start in tqdm(range(0, len(keys), PANORAMAS), unit="batch", disable=None if progress else True):
+        yield torch.tensor(data.store.patches[data.store.rows(keys[start : start + PANORAMAS])])
+
+
 @torch.no_grad()
 def detect(model: DetectorModel, data: Dataset, keys: Sequence[str], progress: bool = False) -> list[Boxes]:
     """Every query's box for each panorama. Their scores are probabilities."""
-    rows, boxes = data.store.rows(keys), []
-    assert data.store.patches is not None
-    for start in tqdm(range(0, len(rows), PANORAMAS), unit="batch", disable=None if progress else True):
-        patches = torch.tensor(data.store.patches[rows[start : start + PANORAMAS]])
+    boxes = []
+    for patches in patch_batches(data, keys, progress):
         found = model.find(patches.to(model.head.position.device))
         parts = (part.cpu().numpy() for part in (found.label_UQ, found.box_UQ6, found.score_UQ.sigmoid()))
         boxes += [Boxes(*fields) for fields in zip(*parts, strict=True)]

@@ -68,21 +68,18 @@ def prepare(
             plans["patches"] = plan_patches(stack.enter_context(open_features(patches)), users)
         if depth:
             plans["depth"] = plan_depth(stack.enter_context(open_features(depth)), users, plans["patches"])
-        try:
-            with staged(out) as folder:
-                folder.mkdir()
-                manifest = Manifest(
-                    splits={draft.name: Split(**_write(folder, draft, routes_per_shard)) for draft in walks},
-                    boxes={draft.name: BoxSplit(**_write(folder, draft, routes_per_shard)) for draft in scenes},
-                    store=write_store(folder, list(users), plans),
-                    features=FeatureSpec(
-                        views=plans["views"].features(view_encoder) if views else None,
-                        patches=plans["patches"].features(patch_encoder) if patches else None,
-                    ),
-                )
-                write_manifest(folder, manifest)
-        except OSError as error:
-            raise InputError(f"Cannot write {out}: {error.strerror}. Make room, or choose another place.") from None
+        with staged(out) as folder:
+            folder.mkdir()
+            manifest = Manifest(
+                splits={draft.name: Split(**_write(folder, draft, routes_per_shard)) for draft in walks},
+                boxes={draft.name: BoxSplit(**_write(folder, draft, routes_per_shard)) for draft in scenes},
+                store=write_store(folder, list(users), plans),
+                features=FeatureSpec(
+                    views=plans["views"].features(view_encoder) if views else None,
+                    patches=plans["patches"].features(patch_encoder) if patches else None,
+                ),
+            )
+            write_manifest(folder, manifest)
     return manifest
 
 

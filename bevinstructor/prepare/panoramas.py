@@ -42,7 +42,7 @@ class ArrayPlan:
             return np.zeros(self.shape, "<f2")
         where = f"{self.file.path}: panorama {key}"
         values = self.file.read(key)
-        values = values.reshape(self.shape) * DEPTH_UNIT_M if self.is_depth else values[..., : self.shape[-1]]
+        values = _resample(values, self.shape) * DEPTH_UNIT_M if self.is_depth else values[..., : self.shape[-1]]
         with np.errstate(over="ignore"):
             row = values.astype("<f2", copy=False)
         if not (finite := np.isfinite(row)).all():
@@ -65,6 +65,13 @@ class ArrayPlan:
         if not encoder:
             encoder = self.file.described.encoder if self.file.described else f"unnamed:{sha256(self.file.path)[:12]}"
         return Features(encoder=encoder, width=self.shape[-1], rig=self.rig, side=side)
+
+
+def _resample(maps: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Each patch takes the value under its centre, as a mean would mix unknown depths in as zeros."""
+    given, side = math.isqrt(maps[0].size), math.isqrt(shape[1])
+    under = ((np.arange(side) + 0.5) * given / side).astype(int)
+    return maps.reshape(-1, given, given)[:, under[:, None], under].reshape(shape)
 
 
 def plan_views(file: FeatureFile, users: Users, width: int | None) -> ArrayPlan:
@@ -102,9 +109,10 @@ def plan_depth(file: FeatureFile, users: Users, patches: ArrayPlan) -> ArrayPlan
             f"{file.path} has none of the {len(users)} panoramas needed, such as {next(iter(users))}. "
             "Key it as the patches are keyed, or leave out --depth."
         )
-    side, shape = math.isqrt(cells), _common_shape(file, known)
-    if shape not in ((views, side, side), (views, cells)):
-        raise _wrong_shape(file, known, shape, f"{views} views x {side} x {side}, one depth a patch", "--depth")
+    shape = _common_shape(file, known)
+    side = max(1, math.isqrt(math.prod(shape[1:])))
+    if shape not in ((views, side, side), (views, side**2)):
+        raise _wrong_shape(file, known, shape, f"{views} views x a square map", "--depth")
     if unknown := frozenset(users.keys() - known.keys()):
         logger.info(
             f"{file.path} lacks {len(unknown)} of the {len(users)} panoramas, such as {min(unknown)}. "

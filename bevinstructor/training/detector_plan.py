@@ -38,9 +38,18 @@ class DetectorPlan:
 def split_scenes(config: DetectorConfig, data: Dataset) -> tuple[list[Scene], list[Scene]]:
     """The viewpoints to train on, and those to validate on. No seed changes which buildings are held out."""
     splits = config.splits
-    scenes = [scene for name in splits.train or () for scene in data.scenes(name)]
+    by_split = {name: list(data.scenes(name)) for name in filter(None, [*(splits.train or ()), splits.val])}
+    scenes = [scene for name, some in by_split.items() if name != splits.val for scene in some]
+    owners: dict[str, str] = {}
+    for name, some in by_split.items():
+        for scene in some:
+            if owners.setdefault(scene.key, name) != name:
+                raise InputError(
+                    f"The box splits {owners[scene.key]} and {name} both have the viewpoint {scene.key}. Set "
+                    "splits.train and splits.val to splits that share none."
+                )
     if splits.val:
-        return scenes, list(data.scenes(splits.val))
+        return scenes, by_split[splits.val]
     scans = sorted({scene.scan for scene in scenes}, key=lambda scan: hashlib.sha256(scan.encode()).digest())
     if len(scans) < 2:
         raise InputError(
@@ -74,7 +83,7 @@ def make_detector_plan(config: DetectorConfig) -> DetectorPlan:
         buildings.update(start.buildings)
     if config.epochs:
         steps = math.ceil(config.epochs * len(train) / config.batch)
-        config = config.model_copy(update={"steps": min(config.steps, steps)})
+        config = config.model_copy(update={"steps": steps})
     facts = {"train_viewpoints": len(train), "val_buildings": listing({scene.scan for scene in val})}
     logger.info(f"{len(train)} viewpoints train, and {len(val)} validate ({facts['val_buildings']}).")
     card = DetectorCard(

@@ -18,6 +18,7 @@ from bevinstructor.files import sha256
 from bevinstructor.inference.caching import open_cache
 from bevinstructor.inference.saved import WEIGHTS, AnyCard, Card, check_route
 from bevinstructor.models.base import Base
+from bevinstructor.models.bev.grid import Sightlines
 from bevinstructor.text import Lexicon, mirror_text
 from bevinstructor.training.plan import absolute, check_agree, check_splits
 from bevinstructor.training.task import Report
@@ -62,6 +63,8 @@ def _resolve(config: Config, data: Dataset) -> Config:
             raise InputError(f"{name} is {folder}, but this model has no BEV. Remove {name}.")
     if bev.enabled and bev.frozen and not config.bev_cache:
         logger.info("The frozen BEV encoder runs at every step. `bev cache` and bev_cache= would save that time.")
+    if bev.enabled and data.features.patches:
+        Sightlines(bev, data.features.patches.rig)  # refuses a grid that no camera sees
     llm = str(Path(model.llm).resolve()) if Path(model.llm).is_dir() else model.llm
     return absolute(config).model_copy(update={"model": model.model_copy(update={"bev": bev, "llm": llm})})
 

@@ -9,12 +9,14 @@ from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
 
 from bevinstructor.data.observations import observe
+from bevinstructor.demo.outdoors import TEST, write_street
 from bevinstructor.errors import InputError
 from bevinstructor.inference.caching import make_cache, open_cache
 from bevinstructor.inference.detector import evaluate
 from bevinstructor.inference.generate import generate
 from bevinstructor.inference.saved import BEV, Card, read_weights
 from bevinstructor.inference.speaker import Speaker
+from bevinstructor.prepare.build import prepare
 from bevinstructor.recipes import load_config
 from bevinstructor.training.speaker_plan import make_plan
 from tests import tiny
@@ -67,6 +69,20 @@ def test_a_cache_gives_what_the_frozen_encoder_gives(precision, dtype, speaker_p
     assert_close(seen.bev_UGD, model.encoder.bev(observe(routes, boxed, model.config).patches_UKNF)[0])
 
 
+def test_an_indoor_detector_serves_one_forward_camera(speaker_plan, detector, tmp_path):
+    street, data = write_street(tmp_path / "street", train_pictures=10, test_pictures=2), tmp_path / "data"
+    files = {"pictures": street.pictures, "views": street.views, "patches": street.patches, "patch_encoder": "demo"}
+    prepare(urbanwalk=[street.train, street.test], out=data, **files)
+    make_cache(detector, data, tmp_path / "cache", ["precision=fp32"])
+    settings = [f"data={data}", "splits.train=train", "splits.val=val", "model.bev.frozen=true"]
+    model = tiny.train(speaker_plan(*settings, f"bev_cache={tmp_path / 'cache'}"))
+    assert len(Card.read(model).features.patches.rig) == 1
+    assert_close(read_weights(model, BEV), read_weights(detector, BEV), atol=0, rtol=0)
+    assert generate(model, data, TEST, tmp_path / "said.json")
+    with pytest.raises(InputError, match="No camera sees"):
+        speaker_plan(*settings[:3], "bev_init=null", "model.bev.centre_m=0,-5")
+
+
 def test_a_stale_cache_is_refused(speaker_plan, detector, boxed, prepare_boxes, world, tmp_path):
     make_cache(detector, boxed.folder, cache := tmp_path / "cache", ["precision=fp32"])
     frozen = ["model.bev.frozen=true", f"bev_cache={cache}"]
@@ -82,7 +98,9 @@ def test_a_stale_cache_is_refused(speaker_plan, detector, boxed, prepare_boxes, 
     changed = prepare_boxes(patches=tmp_path / world.patches.name, patch_encoder="demo")
     with pytest.raises(InputError, match="stale: it was made from other panoramas or patch features"):
         speaker_plan(*frozen, f"data={changed.folder}")
-    with pytest.raises(InputError, match="stale: it was made in float32, but this run is in bfloat16"):
+    with pytest.raises(
+        InputError, match="stale: it was made in float32, but this run needs one made with precision=bf16"
+    ):
         tiny.train(speaker_plan(*frozen, "precision=bf16"))
     with pytest.raises(InputError, match=r"Add model\.bev\.frozen=true"):
         speaker_plan(f"bev_cache={cache}")

@@ -1,3 +1,6 @@
+import pickle
+
+import h5py
 import numpy as np
 import pytest
 import torch
@@ -9,6 +12,7 @@ from bevinstructor.errors import InputError
 from bevinstructor.inference.detector import evaluate
 from bevinstructor.inference.saved import DetectorCard, load_weights
 from bevinstructor.models.detection.model import DetectorModel
+from bevinstructor.prepare.build import prepare
 from bevinstructor.recipes import load_config, load_detector_config
 from bevinstructor.training.detector_plan import make_detector_plan
 from bevinstructor.training.detector_task import DetectorTask
@@ -79,6 +83,7 @@ def test_the_papers_recipe_counts_in_epochs_and_trains(boxed, tmp_path):
     settings = [f"data={boxed.folder}", f"out={tmp_path}", "batch=2", "device=cpu"]
     plan = make_detector_plan(load_detector_config("bev_paper", settings))
     assert plan.config.steps == 250 * plan.facts["train_viewpoints"]
+    assert make_detector_plan(load_detector_config("bev_paper", [*settings, "steps=7"])).config.steps == 7
     task = DetectorTask(plan)
     loss = sum(task.model(*next(task.batches(0))[0].inputs).values())
     loss.backward()
@@ -92,12 +97,23 @@ def test_the_papers_recipe_counts_in_epochs_and_trains(boxed, tmp_path):
         ("splits.train=demo_train", "no box split demo_train. Choose from: boxes_train"),
         ("splits.val=boxes_train", "both splits.train and splits.val"),
         ("model.bev.radius_m=0.01", "No box of boxes_train lies within"),
+        ("model.bev.centre_m=5", "centre_m is .*Give two numbers"),
         ("model.head.heads=3", "width is 32, which 3 heads"),
     ],
 )
 def test_refusals(setting, message, detector_plan):
     with pytest.raises(InputError, match=message):
         detector_plan(setting)
+
+
+def test_a_viewpoint_in_two_splits_is_refused(detector_plan, world, tmp_path):
+    with h5py.File(world.patches) as file:
+        records = [{"token": key, "labels": [0], "gt_boxes": [[1, 0, 0, 1, 1, 1, 0]]} for key in file]
+    (tmp_path / "train.pkl").write_bytes(pickle.dumps(records))
+    (tmp_path / "val.pkl").write_bytes(pickle.dumps(records[:1]))
+    prepare(boxes=list(tmp_path.glob("*.pkl")), patches=world.patches, out=tmp_path / "data")
+    with pytest.raises(InputError, match=f"train and val both have the viewpoint {records[0]['token']}"):
+        detector_plan(f"data={tmp_path / 'data'}", "splits.val=val")
 
 
 def test_data_without_boxes_and_recipes_of_the_other_kind_are_refused(detector_plan, data):

@@ -19,6 +19,12 @@ from bevinstructor.errors import InputError
 from bevinstructor.extract.build import extract
 from bevinstructor.extract.sources import Cameras
 from bevinstructor.geometry import PATCH_RIG, VIEW_RIG
+from bevinstructor.inference.generate import generate
+from bevinstructor.inference.saved import Card
+from bevinstructor.prepare.build import prepare
+from bevinstructor.recipes import load_config
+from bevinstructor.training.speaker_plan import make_plan
+from tests import tiny
 from tests.extract import scenes
 from tests.extract.scenes import read, save
 
@@ -108,6 +114,43 @@ def test_resuming_keeps_only_the_work_that_is_still_right(stopped, panoramas, en
     change(panoramas / "house", stopped.with_name(".out.partial"))
     assert extract(panoramas, stopped, encoder=encoder).resumed == kept
     assert_equals_an_unbroken_run(stopped, panoramas, encoder)
+
+
+def test_an_interrupt_while_the_files_make_room_loses_nothing(stopped, panoramas, encoder, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    (panoramas / "house/2.jpg").rename(panoramas / "house/new.jpg")
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(h5py.Group, "create_dataset", interrupt)
+        extract(panoramas, stopped, encoder=encoder)
+    assert extract(panoramas, stopped, encoder=encoder).resumed == 2
+    assert_equals_an_unbroken_run(stopped, panoramas, encoder)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_a_gpu_gives_the_cpus_features(panoramas, tmp_path, vit):
+    for device in ("cpu", "cuda"):
+        extract(panoramas, tmp_path / device, encoder=str(vit), device=device, precision="fp32")
+    torch.testing.assert_close(read(tmp_path / "cuda"), read(tmp_path / "cpu"), atol=0.05, rtol=0)
+
+
+@pytest.mark.usefixtures("one_rank")
+def test_from_pictures_to_instructions(world, settings_for, encoder, tmp_path):
+    with h5py.File(world.views) as file:
+        for index, key in enumerate(file):
+            save(scenes.panorama(centre=7 * index), tmp_path / "pictures" / f"{key.replace('_', '/')}.jpg")
+    extracted, data = (
+        extract(tmp_path / "pictures", features := tmp_path / "features", encoder=encoder),
+        tmp_path / "data",
+    )
+    files = features / "views.hdf5", data, features / "patches.hdf5", world.depth
+    assert prepare(list(world.routes.values()), world.connectivity, *files).features == extracted.features
+    model = tiny.train(
+        make_plan(load_config("demo", settings_for("steps=2", f"data={data}", f"out={tmp_path / 'run'}")))
+    )
+    assert Card.read(model).features == extracted.features
+    assert len(generate(model, data, "demo_val_unseen", tmp_path / "said.json")) == 6
 
 
 def test_another_heading_is_extracted_again(stopped, panoramas, encoder):

@@ -10,6 +10,7 @@ from bevinstructor.data.scene_batches import turned_cameras
 from bevinstructor.geometry import PATCH_RIG
 from bevinstructor.models.bev.encoder import BEVEncoder
 from bevinstructor.models.bev.grid import Sightlines, cell_centres
+from bevinstructor.models.runtime import place
 from tests import tiny
 
 
@@ -73,6 +74,7 @@ def test_deformable_attention_equals_a_loop_in_values_and_gradients(rows, keep_h
     sizes = {"cells": 3, "heights": 2, "width": 4, "heads": 2, "points": 2, "depth_bins": 6}
     config, encoder = bev_encoder(3, keep_heights=keep_heights, **sizes)
     block, sight = tiny.open_gates(encoder).blocks[0], Sightlines(config, PATCH_RIG, skip)
+    block.first = rows == 1
     cells, patches = torch.randn(rows, 9, 4, requires_grad=True), torch.randn(2, 12, 196, 3, requires_grad=True)
     found = block.sample(cells, patches, sight, encoder.depth.weights(encoder.depth.logits(patches), sight))
     expected = torch.stack([slow_sample(config, encoder, cells[row % rows], patches[row]) for row in range(2)])
@@ -93,6 +95,7 @@ def test_turning_the_scene_by_a_right_angle_turns_the_sampled_grid(rows):
     torch.manual_seed(0)
     _, encoder = bev_encoder(3, width=4, heads=2, points=2)
     block, patches = encoder.blocks[0], torch.randn(2, 12, 196, 3)
+    block.first = rows == 1
     block.plan.bias.zero_()
 
     def grid(patches):
@@ -104,6 +107,14 @@ def test_turning_the_scene_by_a_right_angle_turns_the_sampled_grid(rows):
     assert_close(after, before.transpose(1, 2).flip(1), atol=1e-5, rtol=1e-4)
     assert_close(after[:, 7, 12], before[:, 12, 7], atol=1e-5, rtol=1e-4)
     assert not torch.allclose(after, before, atol=0.01)
+
+
+@torch.no_grad()
+def test_a_panorama_alone_gets_the_bev_that_it_gets_in_a_batch():
+    torch.manual_seed(0)
+    _, encoder = bev_encoder(32, width=32, heads=2, points=2, blocks=3)
+    encoder, patches = place(tiny.open_gates(encoder), torch.device("cpu"), torch.bfloat16), torch.randn(3, 12, 196, 32)
+    assert (encoder(patches[:1])[0] == encoder(patches)[0][:1]).float().mean() > 0.9
 
 
 @torch.no_grad()

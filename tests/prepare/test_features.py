@@ -104,13 +104,19 @@ def test_a_bad_panorama_is_named(inputs, refused, kind, array, parts):
         ("views", (12, 4, 2)),
         ("patches", (36, 4)),
         ("patches", (12, 5, 2)),
-        ("depth", (12, 3, 3)),
+        ("depth", (12, 3, 2)),
     ],
 )
 def test_a_file_of_the_wrong_shape_is_refused(inputs, refused, option, shape):
     files = {"patches": write_hdf5(inputs.folder / "patches.h5", features(12, 4, 2))}
     files[option] = write_hdf5(inputs.folder / "bad.h5", features(*shape))
     refused(files[option], "house_a", shape, f"--{option} needs", **files)
+
+
+def test_depth_of_another_size_is_resampled_and_stays_unknown_where_it_was(inputs):
+    depth = write_hdf5(inputs.folder / "depth.h5", dict.fromkeys(USED, np.tile([[0.1, 0], [0.3, 0.4]], (12, 1, 1))))
+    inputs.prepare(patches=write_hdf5(inputs.folder / "patches.h5", features(12, 16, 2)), depth=depth)
+    assert Dataset(inputs.out).store.depth[0, 0].tolist() == [1, 1, 0, 0] * 2 + [3, 3, 4, 4] * 2
 
 
 def test_negative_depth_is_refused(inputs, refused):

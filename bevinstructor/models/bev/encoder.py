@@ -20,8 +20,9 @@ from bevinstructor.models.perspective import clean_features
 
 
 class DeformableBlock(nn.Module):
-    def __init__(self, config: BEVShape, feature_width: int, side: int) -> None:
+    def __init__(self, config: BEVShape, feature_width: int, side: int, first: bool = False) -> None:
         super().__init__()
+        self.first = first  # it has one row of cells, which all panoramas share
         self.side, self.heads, self.points, self.keep_heights = side, config.heads, config.points, config.keep_heights
         self.norm = Norm(config.width)
         # For each height, head and sample: an offset in patches (right, down), and a weight's logit.
@@ -37,13 +38,12 @@ class DeformableBlock(nn.Module):
         self.plan.bias = nn.Parameter(start_HP3.flatten().repeat(config.heights))
 
     def sample(self, cells_UGD: Tensor, patches_UKNF: Tensor, sight: Sightlines, depth_UKM: Tensor | None) -> Tensor:
-        """`cells_UGD` may have a single row, which all panoramas share."""
         plan = self.plan(cells_UGD).view(len(cells_UGD), -1, self.heads, self.points, 3).float()
         plan_UKHPM3 = plan.index_select(1, sight.point_KM.flatten()).unflatten(1, sight.point_KM.shape)
         plan_UKHPM3 = plan_UKHPM3.permute(0, 1, 3, 4, 2, 5)
         # Places are in fp32: bf16 would hold one only to within a twentieth of a patch.
         grid_UKHPM2 = sight.pixel_KM2[:, None, None] + plan_UKHPM3[..., :2] * (2 / self.side)
-        mix = self._mix_shared if len(cells_UGD) == 1 else self._mix
+        mix = self._mix_shared if self.first else self._mix
         mixed_KMUD = mix(patches_UKNF, grid_UKHPM2, plan_UKHPM3[..., 2].softmax(3))
         if depth_UKM is not None:
             mixed_KMUD = mixed_KMUD * depth_UKM.permute(1, 2, 0)[..., None].to(mixed_KMUD.dtype)
@@ -52,7 +52,7 @@ class DeformableBlock(nn.Module):
         points_GZUD = seen_RSUD.sum(1).unflatten(0, (cells_UGD.shape[1], -1))  # Eq. 4's sum over k
         if self.keep_heights:
             return points_GZUD.permute(2, 0, 1, 3).flatten(2)
-        return points_GZUD.sum(1).transpose(0, 1)  # and over n
+        return points_GZUD.sum(1).transpose(0, 1).contiguous()  # and over n; strides would change how `out` rounds
 
     def _mix(self, patches_UKNF: Tensor, grid_UKHPM2: Tensor, weights_UKHPM: Tensor) -> Tensor:
         """Each head's weighted samples around each point that a camera sees, [K, M, U, D]."""
@@ -92,7 +92,7 @@ class BEVEncoder(Recomputable):
         self.neck = Neck(patches, config.neck) if config.neck else None
         width = config.neck or patches.width
         self.depth = DepthConsistency(config, width, patches.side) if config.depth_consistency else None
-        self.blocks = nn.ModuleList(DeformableBlock(config, width, patches.side) for _ in range(config.blocks))
+        self.blocks = nn.ModuleList(DeformableBlock(config, width, patches.side, not n) for n in range(config.blocks))
         self.norm = Norm(config.width)
 
     def forward(self, patches_UKNF: Tensor, depth_UKN: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
@@ -105,7 +105,6 @@ class BEVEncoder(Recomputable):
             logits = self.depth.logits(patches_UKNF)
             weights_UKM = self.depth.weights(logits, self.sight)  # Eq. 5
             loss_U = None if depth_UKN is None else self.depth.loss(logits, depth_UKN)
-        # Until the first block has read the patches, one row of cells serves all panoramas.
         cells_UGD = (self.queries + self.position(self.centres_G2.to(self.queries.dtype)))[None]
         for block in self.blocks:
             cells_UGD = self.run(block, cells_UGD, patches_UKNF, self.sight, weights_UKM)

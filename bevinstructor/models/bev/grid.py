@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from bevinstructor.config import BEVShape
+from bevinstructor.errors import InputError
 from bevinstructor.geometry import Rig
 
 NEAREST_M = 0.05
@@ -35,6 +36,11 @@ class Sightlines(nn.Module):
         points = np.column_stack([centres.repeat(len(heights), 0), np.tile(heights, len(centres))])
         pixel, depth = rig.project(points)
         visible = (depth > NEAREST_M) & (np.abs(pixel) < 1 - 1e-6).all(-1)
+        if not visible.any():
+            raise InputError(
+                f"No camera sees the BEV at model.bev.centre_m={config.centre_m} and height_range_m="
+                f"{config.height_range_m}. Move it into view: heading 0 is +y, and heights are from the camera."
+            )
         point = _true_first(visible, skip_unseen)
         camera = _true_first(visible.T, skip_unseen)
         slot = np.zeros(visible.shape, np.int64)
