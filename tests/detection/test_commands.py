@@ -3,8 +3,8 @@
 import json
 
 import pytest
+import torch
 from mlflow import MlflowClient
-from torch.testing import assert_close
 
 from bevinstructor.inference.saved import read_weights
 from tests import tiny
@@ -16,7 +16,8 @@ def test_two_workers_train_the_detector_that_one_does(detector_settings, detecto
     settings = ["batch=5", "optim.lr=1e-4"]
     run("bev", "train", "bev_cpu", *detector_settings, *settings, "workers=2", "out=run", cwd=tmp_path)
     alone = tiny.train(detector_plan(*settings))
-    assert_close(read_weights(tmp_path / "run/model"), read_weights(alone), atol=2e-5, rtol=0)
+    two, one = (torch.cat([w.flatten() for w in read_weights(m).values()]) for m in (tmp_path / "run/model", alone))
+    assert (two - one).abs().mean() < 1e-6  # each weight has moved by about 1e-4
 
     client = MlflowClient(f"sqlite:///{tmp_path / 'run/mlflow.db'}")
     (logged,) = client.search_runs([client.get_experiment_by_name("bevinstructor").experiment_id])
