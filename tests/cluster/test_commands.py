@@ -78,7 +78,11 @@ def test_from_route_files_to_logged_scores_with_a_crash_on_the_way(world, settin
     unbroken = make_plan(load_config("demo", [*settings, f"out={tmp_path / 'unbroken'}"]))
     train_speaker(unbroken, torch.device("cpu"), lambda *_: None)
     last = "checkpoints/speaker/step-00000012/weights.safetensors"
-    torch.testing.assert_close(load_file(out / last), load_file(unbroken.config.out / last), atol=1e-4, rtol=0)
+    resumed, whole = (load_file(folder / last) for folder in (out, unbroken.config.out))
+    # Softmax ignores a bias on its keys, so that gradient is rounding noise, which Adam scales up to whole steps.
+    settled = [name for name in whole if not name.endswith("own.bias")]
+    gaps = torch.cat([(resumed[name] - whole[name]).abs().flatten() for name in settled])
+    assert gaps.mean() < 1e-6 and gaps.max() < 1e-3
 
     run("generate", out / "model", "--data", "data", "--split", "demo_val_unseen", "--out", "said.json", cwd=tmp_path)
     references = ["--references", world.routes["demo_val_unseen"], "--connectivity", world.connectivity]

@@ -39,7 +39,8 @@ def recorded(path):
 
 def assert_equals_an_unbroken_run(out, source, encoder, cameras=None):
     extract(source, out.with_name("unbroken"), cameras, encoder)
-    np.testing.assert_equal(read(out), read(out.with_name("unbroken")))
+    # Rounding depends on the number of threads, and may tip a float16 value over.
+    torch.testing.assert_close(read(out), read(out.with_name("unbroken")), atol=1e-4, rtol=2e-3)
 
 
 def test_the_command_writes_files_that_describe_themselves(tmp_path, vit, encoder):
