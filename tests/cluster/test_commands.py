@@ -95,7 +95,7 @@ def test_from_route_files_to_logged_scores_with_a_crash_on_the_way(world, settin
     (logged,) = client.search_runs([client.get_experiment_by_name("bevinstructor").experiment_id])
     assert logged.info.status == "FINISHED"
     assert logged.data.params["model.queries"] == "2"
-    assert logged.data.params["sha256/demo_train"] == unbroken.data_hashes["demo_train"]
+    assert logged.data.params["sha256/demo_train"] == unbroken.identity["sha256/demo_train"]
     assert logged.data.metrics["score/said/cider"] == scores["cider"]
     wanted = {"warmup/val/loss", "speaker/val/cider", "speaker/val/wrong_route_gap", "speaker/speed/instructions_per_s"}
     assert wanted <= logged.data.metrics.keys()
