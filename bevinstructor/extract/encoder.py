@@ -20,7 +20,7 @@ from transformers.utils import logging as transformers_logging
 from bevinstructor.config import Device, Precision
 from bevinstructor.data.validation import first_problem
 from bevinstructor.errors import InputError
-from bevinstructor.models.hub import check_weights, find_model
+from bevinstructor.models.hub import check_weights, find_model, load_whole
 from bevinstructor.models.runtime import pick_device, pick_dtype
 
 # The settings that change a model's output and leave its weights' shapes alone.
@@ -133,11 +133,6 @@ def _load(folder: Path, config: PreTrainedConfig, dtype: torch.dtype) -> PreTrai
     if config.model_type == "vit_mae":
         config.mask_ratio = 0.0
     try:
-        model, report = kind.from_pretrained(
-            folder, config=config, dtype=dtype, use_safetensors=True, output_loading_info=True, **options
-        )
+        return load_whole(kind, folder, config=config, dtype=dtype, **options)
     except (OSError, RuntimeError, SafetensorError) as error:
         raise InputError(f"Cannot load the weights in {folder}: {error}. Fetch them again.") from None
-    if report["missing_keys"]:
-        raise InputError(f"{folder} lacks the weights {min(report['missing_keys'])}. Fetch it again.")
-    return model

@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 
 from bevinstructor.data.prompts import Prompter
 from bevinstructor.errors import InputError
-from bevinstructor.models.hub import WEIGHTS, check_weights, find_model
+from bevinstructor.models.hub import WEIGHTS, check_weights, find_model, load_whole
 
 FAMILIES = ("llama", "mistral", "qwen2")  # the model types whose layers are LLaMA's
 ROW = 300  # in an embedding, past the special and byte tokens that fine-tuning leaves alone
@@ -63,9 +63,4 @@ class Base:
         return hashlib.sha256(json.dumps(text).encode() + b"".join(rows[key] for key in sorted(rows))).hexdigest()[:16]
 
     def load(self, dtype: torch.dtype) -> PreTrainedModel:
-        model, report = AutoModelForCausalLM.from_pretrained(
-            self.folder, dtype=dtype, use_safetensors=True, trust_remote_code=False, output_loading_info=True
-        )
-        if report["missing_keys"]:
-            raise InputError(f"{self.folder} lacks the weights {min(report['missing_keys'])}. Fetch it again.")
-        return model
+        return load_whole(AutoModelForCausalLM, self.folder, dtype=dtype, trust_remote_code=False)

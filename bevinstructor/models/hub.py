@@ -1,10 +1,11 @@
-"""Finding a pretrained model's files, in a folder or on the Hugging Face Hub."""
+"""Finding and loading a pretrained model, in a folder or on the Hugging Face Hub."""
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import snapshot_download
-from transformers import AutoConfig, PreTrainedConfig
+from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
 
 from bevinstructor.errors import InputError
 
@@ -38,3 +39,11 @@ def find_model(name: str, role: str) -> tuple[Path, PreTrainedConfig]:
 def check_weights(folder: Path) -> None:
     if not any(folder.glob(WEIGHTS)):
         raise InputError(f"{folder} has no {WEIGHTS}. Save it again with transformers' save_pretrained.")
+
+
+def load_whole(kind: Any, folder: Path, **options: Any) -> PreTrainedModel:
+    """transformers would fill a missing weight with random values."""
+    model, report = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True, **options)
+    if report["missing_keys"]:
+        raise InputError(f"{folder} lacks the weights {min(report['missing_keys'])}. Fetch it again.")
+    return model
