@@ -5,17 +5,21 @@ import hashlib
 import json
 import secrets
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from bevinstructor.errors import InputError
+from bevinstructor.storage import Location, fetched, reach, refuse_job_copy, resolved, store_errors, sync, upload
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Location) -> Any:
     try:
-        return json.loads(path.read_bytes())
+        with store_errors(path, "read"):
+            content = path.read_bytes()
+        return json.loads(content)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError) as error:
@@ -26,39 +30,56 @@ def write_json(path: Path, value: Any) -> None:
     path.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")
 
 
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
+def sha256(path: Location) -> str:
+    with fetched(path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def check_format(path: Path, found: object, known: int) -> None:
+def check_format(path: Location, found: object, known: int) -> None:
     if found != known:
         raise InputError(
             f"{path} has format version {found!r}, but this release reads version {known}. Upgrade bevinstructor."
         )
 
 
-def refuse_existing(path: Path) -> None:
+def refuse_existing(path: Location) -> None:
     """An empty folder counts as absent."""
+    refuse_job_copy(path)
+    reach(path)
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} already exists, and outputs are never overwritten. Choose another, or remove it.")
 
 
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """Yield a hidden sibling to create, as a file or a folder. It becomes `path` only if the block succeeds."""
-    given, path = path, path.resolve()
-    folder = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+def staged(path: Location) -> Iterator[Path]:
+    """Yield a local path to create, as a file or a folder. It becomes `path` only if the block succeeds."""
+    target = resolved(path)
+    beside = target.parent if isinstance(target, Path) else Path(tempfile.gettempdir())
+    folder = beside / f".{target.name}.{secrets.token_hex(4)}.partial"
+    made = folder / target.name
     try:
         folder.mkdir(parents=True)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+        raise InputError(f"Cannot write {target}: {error.strerror}. Make room, or choose another place.") from None
     try:
-        yield folder / path.name
-        (folder / path.name).replace(path)
+        yield made
+        if isinstance(target, Path):
+            for part in (*made.rglob("*"), made):
+                sync(part)
+            made.replace(target)
+            sync(beside)
+        else:
+            upload(made, target)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        raise InputError(f"Cannot write {given}: {error.strerror}. Make room, or choose another place.") from None
+        where = path if isinstance(path, Path) else f"{path} by way of {beside} (TMPDIR)"
+        raise InputError(f"Cannot write {where}: {error.strerror}. Make room, or choose another place.") from None
     finally:
         shutil.rmtree(folder)
+
+
+def publish_json(path: Location, value: Any) -> None:
+    """Replaces any earlier file in one step."""
+    with staged(path) as partial:
+        write_json(partial, value)

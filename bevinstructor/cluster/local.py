@@ -8,16 +8,19 @@ import site
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from huggingface_hub.constants import HF_HOME
 
 from bevinstructor.errors import InputError
+from bevinstructor.files import staged
+from bevinstructor.storage import Location, remove
 
-_USER_HOME = "BEVINSTRUCTOR_USER_HOME"
+_USER_HOME, _PRIVATE_MARK = "BEVINSTRUCTOR_USER_HOME", "BEVINSTRUCTOR_PRIVATE_RAY"
 # Only for a Ray of our own, and some are read when Ray is first imported.
 PRIVATE = {
+    _PRIVATE_MARK: "1",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback
@@ -54,6 +57,11 @@ def has_cluster() -> bool:
     return bool(os.environ.get("RAY_ADDRESS")) or (ray is not None and ray.is_initialized())
 
 
+def is_private() -> bool:
+    """Whether this process belongs to a Ray that `ray_session` started."""
+    return _PRIVATE_MARK in os.environ
+
+
 def restore_home() -> None:
     """Give a private Ray's worker the user's home back, where credentials and the model cache are."""
     if _USER_HOME in os.environ:
@@ -61,13 +69,19 @@ def restore_home() -> None:
 
 
 @contextmanager
-def ray_session(workers: int, crash_logs: Path) -> Iterator[None]:
+def ray_session(workers: int, crash_logs: Location, object_store_mb: int = 100) -> Iterator[None]:
     """If the block fails unexpectedly, a private Ray's logs are kept in `crash_logs`."""
     if has_cluster():
         import ray
 
         if not ray.is_initialized():
-            ray.init()
+            try:
+                ray.init(log_to_driver=False, logging_level=logging.WARNING)
+            except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+                raise InputError(
+                    f"Cannot join the Ray cluster at RAY_ADDRESS={os.environ['RAY_ADDRESS']}: {error}\n"
+                    "Check the address and the token, use `ray job submit`, or unset RAY_ADDRESS to run here."
+                ) from None
         yield
         return
 
@@ -85,7 +99,7 @@ def ray_session(workers: int, crash_logs: Path) -> Iterator[None]:
                 num_cpus=max(workers, torch.get_num_threads()),
                 num_gpus=torch.cuda.device_count(),
                 include_dashboard=False,
-                object_store_memory=100 * 2**20,  # data comes from disk, not through Ray
+                object_store_memory=object_store_mb * 2**20,  # data comes from disk, not through Ray
                 log_to_driver=False,
                 logging_level=logging.WARNING,
                 _temp_dir=scratch,
@@ -94,8 +108,11 @@ def ray_session(workers: int, crash_logs: Path) -> Iterator[None]:
             yield
         except Exception as error:
             if not isinstance(error, InputError):
-                shutil.copytree(Path(scratch) / "session_latest" / "logs", crash_logs, dirs_exist_ok=True)
-                error.add_note(f"Ray's logs are in {crash_logs}.")
+                with suppress(InputError, OSError):
+                    remove(crash_logs)
+                    with staged(crash_logs) as partial:
+                        shutil.copytree(Path(scratch) / "session_latest" / "logs", partial)
+                    error.add_note(f"Ray's logs are in {crash_logs}.")
             raise
         finally:
             ray.shutdown()

@@ -2,12 +2,12 @@
 
 from bevinstructor.config.bev import BEVConfig, BEVShape
 from bevinstructor.config.detector import DetectorConfig, DetectorModelConfig, EvalConfig, HeadConfig
-from bevinstructor.config.run import OptimConfig, RunConfig, RuntimeConfig
+from bevinstructor.config.run import ClusterConfig, OptimConfig, RunConfig, RuntimeConfig
 from bevinstructor.config.section import Device, Precision, Section
 from bevinstructor.config.speaker import Config, DecodeConfig, GenerateConfig, ModelConfig, TextConfig
 
 __all__ = [
-    "BEVConfig", "BEVShape", "Config", "DecodeConfig", "DetectorConfig", "DetectorModelConfig", "Device", "EvalConfig",
-    "GenerateConfig", "HeadConfig", "ModelConfig", "OptimConfig", "Precision", "RunConfig", "RuntimeConfig", "Section",
-    "TextConfig",
+    "BEVConfig", "BEVShape", "ClusterConfig", "Config", "DecodeConfig", "DetectorConfig", "DetectorModelConfig",
+    "Device", "EvalConfig", "GenerateConfig", "HeadConfig", "ModelConfig", "OptimConfig", "Precision", "RunConfig",
+    "RuntimeConfig", "Section", "TextConfig",
 ]  # fmt: skip

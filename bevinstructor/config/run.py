@@ -34,6 +34,12 @@ class MLflowConfig(Section):
     experiment: str = "bevinstructor"
 
 
+class ClusterConfig(Section):
+    cpus: Size | None = None  # for each worker; null: one beside a GPU, or else an equal share of the cores
+    wait_minutes: Amount = 15.0  # for nodes that an autoscaler may add, or that were lost
+    restarts: Count = 3  # in a row, when a worker or its node dies
+
+
 class RunConfig(RuntimeConfig):
     """What every kind of training shares."""
 
@@ -54,6 +60,7 @@ class RunConfig(RuntimeConfig):
     optim: OptimConfig = OptimConfig()
     validation: ValidationConfig = ValidationConfig()
     mlflow: MLflowConfig = MLflowConfig()
+    cluster: ClusterConfig = ClusterConfig()
 
     @model_validator(mode="after")
     def _check_batch(self) -> Self:

@@ -2,18 +2,34 @@
 
 import difflib
 from os.path import expanduser
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
+
+from bevinstructor.storage import Location, locate
 
 
 def _split_list(value: Any) -> Any:
     return [item.strip(" '\"") for item in value.strip("[]").split(",")] if isinstance(value, str) else value
 
 
+def _place(value: Any) -> Location:
+    if not isinstance(value, str | Location):
+        raise ValueError(f"{value!r} is no path. Name a folder, in quotes if it looks like a number.")
+    return locate(value)
+
+
 Listed = BeforeValidator(_split_list)  # typed as a,b or [a, b]
-Place = Annotated[Path, AfterValidator(Path.expanduser)]
+Place = Annotated[Location, PlainValidator(_place), PlainSerializer(str)]
 Name = Annotated[str, AfterValidator(expanduser)]  # a name or a path
 Share = Annotated[float, Field(ge=0, le=1)]
 Dropout = Annotated[float, Field(ge=0, lt=1)]

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from bevinstructor.errors import InputError
 from bevinstructor.files import check_format, read_json, write_json
+from bevinstructor.storage import Location, fetched, reach
 
 FORMAT_VERSION = 1
 RECORD, CELLS = "cache.json", "cells.bin"
@@ -49,7 +50,8 @@ def write_cache(folder: Path, key: CacheKey, batches: Iterable[Tensor]) -> None:
 
 class BEVCache:
     @staticmethod
-    def _record(folder: Path) -> _Record:
+    def _record(folder: Location) -> _Record:
+        reach(folder / RECORD)
         if not (folder / RECORD).is_file():
             raise InputError(f"{folder} is not a BEV cache: it has no {RECORD}. {REMAKE}")
         if isinstance(values := read_json(folder / RECORD), dict):
@@ -60,10 +62,10 @@ class BEVCache:
             raise InputError(f"{folder / RECORD} is damaged. {REMAKE}") from None
 
     @classmethod
-    def precision(cls, folder: Path) -> torch.dtype:
+    def precision(cls, folder: Location) -> torch.dtype:
         return getattr(torch, cls._record(folder).key.precision)
 
-    def __init__(self, folder: Path, key: CacheKey) -> None:
+    def __init__(self, folder: Location, key: CacheKey) -> None:
         record, path = self._record(folder), folder / CELLS
         wanted = "bf16" if key.precision == "bfloat16" else "fp32"
         causes = {
@@ -78,7 +80,7 @@ class BEVCache:
         shape = (*record.shape[:2], record.shape[2] * self._dtype.itemsize)
         if not path.is_file() or path.stat().st_size != math.prod(shape):
             raise InputError(f"{path} is missing or cut: it should have {math.prod(shape)} bytes. {REMAKE}")
-        self._bytes = np.memmap(path, np.uint8, "r", shape=shape)
+        self._bytes = np.memmap(fetched(path), np.uint8, "r", shape=shape)
 
     def read(self, rows: NDArray[np.int64]) -> Tensor:
         return torch.from_numpy(np.asarray(self._bytes[rows])).view(self._dtype)

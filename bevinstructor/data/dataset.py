@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import TypeVar
 
 from bevinstructor.data.features import FeatureSpec
@@ -14,12 +13,13 @@ from bevinstructor.data.scene import Scene
 from bevinstructor.data.shards import read_shard, stream_shards
 from bevinstructor.data.store import Store
 from bevinstructor.errors import InputError
+from bevinstructor.storage import Location
 
 T = TypeVar("T")
 
 
 class Dataset:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Location) -> None:
         self.folder = folder
         self.manifest = read_manifest(folder)
         self.features: FeatureSpec = self.manifest.features

@@ -9,6 +9,7 @@ from bevinstructor.data.features import FeatureSpec
 from bevinstructor.data.validation import first_problem
 from bevinstructor.errors import InputError
 from bevinstructor.files import check_format, read_json, sha256, write_json
+from bevinstructor.storage import Location, reach, store_errors
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -28,19 +29,23 @@ class StoredFile(_Record):
     def describe(folder: Path, name: str) -> "StoredFile":
         return StoredFile(name=name, size=(folder / name).stat().st_size, sha256=sha256(folder / name))
 
-    def check_size(self, folder: Path) -> Path:
+    def check_size(self, folder: Location) -> Location:
         path = folder / self.name
-        if not path.is_file():
-            raise InputError(f"{path} is in the manifest, but missing. {RESTORE}")
-        if (size := path.stat().st_size) != self.size:
+        with store_errors(path, "read"):
+            try:
+                size = path.stat().st_size
+            except (FileNotFoundError, NotADirectoryError):
+                raise InputError(f"{path} is in the manifest, but missing. {RESTORE}") from None
+        if size != self.size:
             raise InputError(f"{path} has {size} bytes, not the {self.size} that were written. {RESTORE}")
         return path
 
-    def read(self, folder: Path) -> bytes:
+    def read(self, folder: Location) -> bytes:
         """The file's bytes, once they are known to be the ones written."""
         path = self.check_size(folder)
         try:
-            content = path.read_bytes()
+            with store_errors(path, "read"):
+                content = path.read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions and its disk.") from None
         if hashlib.sha256(content).hexdigest() != self.sha256:
@@ -57,6 +62,9 @@ class Split(_Record):
     instructions: int
     scans: tuple[str, ...]
     shards: tuple[Shard, ...]
+    # The shards that hold the longest route, the longest text, and the first routes without a text and without a
+    # target. If a model can take the routes in these, it can take them all.
+    extremes: tuple[int, ...] | None = None
 
 
 class BoxSplit(_Record):
@@ -84,8 +92,8 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     write_json(folder / MANIFEST, manifest.model_dump(mode="json"))
 
 
-def read_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST
+def read_manifest(folder: Location) -> Manifest:
+    reach(path := folder / MANIFEST)
     if not path.is_file():
         raise InputError(f"{folder} has no {MANIFEST}. Give a folder that `bevinstructor prepare` wrote.")
     content = read_json(path)

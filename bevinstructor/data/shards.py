@@ -13,6 +13,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from bevinstructor.data.manifest import Shard, StoredFile
+from bevinstructor.storage import Location
 
 WINDOW_SHARDS = 8
 
@@ -33,7 +34,7 @@ def write_shards(folder: Path, split: str, samples: Iterable[BaseModel], per_sha
     return tuple(shards)
 
 
-def read_shard(folder: Path, shard: Shard) -> list[bytes]:
+def read_shard(folder: Location, shard: Shard) -> list[bytes]:
     """Each sample's JSON. The hash is checked first, because a cut tar can end without an error."""
     from webdataset.tariterators import group_by_keys, tar_file_expander
 
@@ -41,7 +42,7 @@ def read_shard(folder: Path, shard: Shard) -> list[bytes]:
     return [sample["json"] for sample in group_by_keys(files)]
 
 
-def stream_shards(folder: Path, shards: Sequence[Shard], seed: int, start: int) -> Iterator[bytes]:
+def stream_shards(folder: Location, shards: Sequence[Shard], seed: int, start: int) -> Iterator[bytes]:
     """Shuffled epochs without end, from sample `start`. Windows that end before it are not read."""
     first_epoch, skip = divmod(start, sum(shard.samples for shard in shards))
     for epoch in itertools.count(first_epoch):

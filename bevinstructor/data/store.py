@@ -5,7 +5,7 @@ P panoramas, V views, K patch views, G = side * side patches a picture, D width.
 
 import json
 from collections.abc import Sequence
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from bevinstructor.data.manifest import RESTORE, StoredFile, StoreFiles
 from bevinstructor.errors import InputError
+from bevinstructor.storage import Location, fetched
 
 
 def panorama_key(scan: str, viewpoint: str) -> str:
@@ -25,7 +26,7 @@ def picture_key(relative: PurePath) -> str:
 
 
 class Store:
-    def __init__(self, folder: Path, files: StoreFiles) -> None:
+    def __init__(self, folder: Location, files: StoreFiles) -> None:
         self._folder, self._files = folder, files
         self.keys: list[str] = json.loads(files.keys.read(folder))
         self._rows = {key: row for row, key in enumerate(self.keys)}
@@ -47,9 +48,9 @@ class Store:
             ) from None
 
 
-def _map(folder: Path, file: StoredFile) -> NDArray[np.float16]:
+def _map(folder: Location, file: StoredFile) -> NDArray[np.float16]:
     path = file.check_size(folder)
     try:
-        return np.load(path, mmap_mode="r", allow_pickle=False)
+        return np.load(fetched(path), mmap_mode="r", allow_pickle=False)
     except (OSError, ValueError):
         raise InputError(f"{path} cannot be read as a NumPy array. {RESTORE}") from None

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 from safetensors.torch import save
@@ -16,9 +15,10 @@ from bevinstructor.inference.saved import BEV, AnyCard, load_weights, read_weigh
 from bevinstructor.models.bev.encoder import BEVEncoder
 from bevinstructor.models.runtime import pick_device, pick_dtype, place
 from bevinstructor.recipes import override
+from bevinstructor.storage import Location
 
 
-def _key(model: Path, data: Dataset, dtype: torch.dtype) -> CacheKey:
+def _key(model: Location, data: Dataset, dtype: torch.dtype) -> CacheKey:
     """Weights count as they are used, so a speaker that froze a detector's in bf16 shares that detector's cache."""
     shape, store = AnyCard.read(model).bev_shape(model), data.manifest.store
     weights = save({name: tensor.to(dtype) for name, tensor in read_weights(model, BEV).items()})
@@ -31,13 +31,13 @@ def _key(model: Path, data: Dataset, dtype: torch.dtype) -> CacheKey:
     )
 
 
-def open_cache(folder: Path | None, model: Path, data: Dataset, dtype: torch.dtype | None) -> BEVCache | None:
+def open_cache(folder: Location | None, model: Location, data: Dataset, dtype: torch.dtype | None) -> BEVCache | None:
     """With no `dtype`, the cache's own precision is taken on trust."""
     return BEVCache(folder, _key(model, data, dtype or BEVCache.precision(folder))) if folder else None
 
 
 @torch.no_grad()
-def make_cache(model: Path, data: Path, out: Path, overrides: Sequence[str] = ()) -> int:
+def make_cache(model: Location, data: Location, out: Location, overrides: Sequence[str] = ()) -> int:
     """Run a detector's or a speaker's BEV encoder on every panorama of the store. Returns their number."""
     config, card, dataset = override(RuntimeConfig, {}, overrides, "bev cache"), AnyCard.read(model), Dataset(data)
     refuse_existing(out)

@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 
 from bevinstructor.config import BEVShape, DecodeConfig, DetectorModelConfig, ModelConfig
@@ -18,6 +18,7 @@ from bevinstructor.data.route import Route
 from bevinstructor.errors import InputError
 from bevinstructor.files import check_format, read_json, write_json
 from bevinstructor.models.base import Base
+from bevinstructor.storage import Location, fetched, reach
 from bevinstructor.text import Lexicon
 
 FORMAT_VERSION = 1
@@ -32,10 +33,11 @@ class AnyCard(BaseModel):
     kind: str
     features: FeatureSpec
     buildings: list[str]  # all that it trained in, and that the models it started from did
+    mlflow_run: str | None = None  # the run that trained it
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
-        path = folder / "config.json"
+    def read(cls, folder: Location) -> Self:
+        reach(path := folder / "config.json")
         if not path.is_file():
             raise InputError(f"{folder} is not a saved model: it has no config.json. Name a run's `model` folder.")
         values = read_json(path)
@@ -43,7 +45,7 @@ class AnyCard(BaseModel):
             raise InputError(f"{path} does not describe a bevinstructor model. Name a run's `model` folder.")
         check_format(path, values.get("format_version"), FORMAT_VERSION)
         try:
-            with safe_open(folder / WEIGHTS, "pt"):
+            with safe_open(fetched(folder / WEIGHTS), "pt"):
                 card = (DetectorCard if values.get("kind") == "detector" else Card).model_validate(values)
         except (ValidationError, SafetensorError, OSError) as error:
             raise InputError(f"The model in {folder} is damaged. Copy it again in full.\n{error}") from None
@@ -56,16 +58,16 @@ class AnyCard(BaseModel):
     def save(self, folder: Path, weights: Mapping[str, Tensor]) -> None:
         folder.mkdir()
         write_json(folder / "config.json", self.model_dump(mode="json"))
-        save_file(dict(weights), folder / WEIGHTS)
+        write_tensors(folder / WEIGHTS, weights)
 
-    def bev_shape(self, origin: Path) -> BEVShape:
+    def bev_shape(self, origin: Location) -> BEVShape:
         raise NotImplementedError
 
-    def check_unseen(self, data: Dataset, splits: Iterable[str], origin: Path) -> None:
+    def check_unseen(self, data: Dataset, splits: Iterable[str], origin: Location) -> None:
         scans = data.buildings()
         refuse_trained_in(str(origin), self.buildings, {name: scans[name] for name in splits})
 
-    def check_patches(self, data: Dataset, origin: Path, any_rig: bool = False) -> Features:
+    def check_patches(self, data: Dataset, origin: Location, any_rig: bool = False) -> Features:
         """The data's patch features. A BEV encoder's weights name no camera, so training may move them to a new rig."""
         trained, given = self.features.patches, data.features.patches
         if any_rig and trained and given:
@@ -77,7 +79,7 @@ class DetectorCard(AnyCard):
     kind: Literal["detector"] = "detector"
     model: DetectorModelConfig
 
-    def bev_shape(self, origin: Path) -> BEVShape:
+    def bev_shape(self, origin: Location) -> BEVShape:
         return self.model.bev
 
 
@@ -88,26 +90,28 @@ class Card(AnyCard):
     base_fingerprint: str
     lexicon: Lexicon
 
-    def bev_shape(self, origin: Path) -> BEVShape:
+    def bev_shape(self, origin: Location) -> BEVShape:
         if not self.model.bev.enabled:
             raise InputError(f"{origin} has no BEV encoder. Name a detector, or a speaker that was trained with one.")
         return self.model.bev.shape()
 
-    def check_base(self, base: Base, origin: Path) -> None:
+    def check_base(self, base: Base, origin: Location) -> None:
         if (found := base.fingerprint) != self.base_fingerprint:
             raise InputError(
                 f"{origin} was trained on the base model {self.model.llm} (fingerprint {self.base_fingerprint}), but "
                 f"{base.name} has other weights or words ({found}). Name a copy of the first."
             )
 
-    def check_features(self, data: Dataset, origin: Path) -> None:
+    def check_features(self, data: Dataset, origin: Location) -> None:
         if self.model.perspective:
             _check_same("view", self.features.views, data.features.views, data, origin)
         if self.model.bev.enabled:
             self.check_patches(data, origin)
 
 
-def _check_same(kind: str, trained: Features | None, given: Features | None, data: Dataset, origin: Path) -> Features:
+def _check_same(
+    kind: str, trained: Features | None, given: Features | None, data: Dataset, origin: Location
+) -> Features:
     assert trained
     if trained == given:
         return trained
@@ -142,12 +146,17 @@ def check_route(route: Route, model: ModelConfig, split: str) -> None:
         )
 
 
-def read_weights(folder: Path, prefix: str = "") -> dict[str, Tensor]:
-    with safe_open(folder / WEIGHTS, "pt") as file:
+def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
+    """safetensors' own writer would hide a full disk in an error of its own."""
+    path.write_bytes(save(dict(tensors)))
+
+
+def read_weights(folder: Location, prefix: str = "") -> dict[str, Tensor]:
+    with safe_open(fetched(folder / WEIGHTS), "pt") as file:
         return {name: file.get_tensor(name) for name in sorted(file.keys()) if name.startswith(prefix)}
 
 
-def load_weights(parameters: Mapping[str, nn.Parameter], folder: Path, prefix: str = "") -> None:
+def load_weights(parameters: Mapping[str, nn.Parameter], folder: Location, prefix: str = "") -> None:
     """Fill every parameter whose name starts with `prefix`. The file must have exactly those."""
     saved = read_weights(folder, prefix)
     shapes = {name: tensor.shape for name, tensor in parameters.items() if name.startswith(prefix)}

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -20,6 +19,7 @@ from bevinstructor.inference.saved import Card, load_weights
 from bevinstructor.models.base import Base
 from bevinstructor.models.runtime import place
 from bevinstructor.models.speaker import SpeakerModel
+from bevinstructor.storage import Location
 from bevinstructor.text import Lexicon
 
 ENCODE_ROUTES = 8  # at a time
@@ -32,7 +32,7 @@ class Speaker:
     lexicon: Lexicon
 
     @classmethod
-    def load(cls, folder: Path, device: torch.device, dtype: torch.dtype, llm: str | None = None) -> "Speaker":
+    def load(cls, folder: Location, device: torch.device, dtype: torch.dtype, llm: str | None = None) -> "Speaker":
         card = Card.read(folder)
         base = Base.find(llm or card.model.llm)
         card.check_base(base, folder)
