@@ -10,7 +10,7 @@ from typer import Option
 def prepare(
     routes: Annotated[
         list[Path] | None,
-        Option(metavar="FILE...", help="R2R or REVERIE JSON files. Each becomes a split of its name."),
+        Option(metavar="FILE...", help="Routes as JSON or JSONL, gzipped or not. Each becomes a split of its name."),
     ] = None,
     boxes: Annotated[
         list[Path] | None, Option(metavar="FILE...", help="BEV-Scene-Graph pickles. Each becomes a box split.")
@@ -30,7 +30,7 @@ def prepare(
     views: Annotated[Path | None, Option(metavar="FILE", help="A feature for each view, as HDF5 or TSV.")] = None,
     patches: Annotated[Path | None, Option(metavar="FILE", help="Patch maps of the level views, for the BEV.")] = None,
     depth: Annotated[Path | None, Option(metavar="FILE", help="A depth for each patch, in units of 10 m.")] = None,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder to create.")] = Path("data_shards/default"),
+    out: Annotated[str, Option(metavar="DIR", help="The folder to create, or s3://bucket/x.")] = "data_shards/default",
     view_encoder: Annotated[
         str | None, Option(help="What made the view features. Default: what the file says, or its hash.")
     ] = None,
@@ -39,6 +39,13 @@ def prepare(
     ] = None,
     view_width: Annotated[int | None, Option(help="Keep only this many leading view features.")] = None,
     objects: Annotated[Path | None, Option(help="REVERIE's BBox folder or BBoxes.json, to name the targets.")] = None,
+    vocab: Annotated[
+        Path | None, Option(metavar="FILE", help="bert-base-uncased's vocab.txt, for routes that have only token ids.")
+    ] = None,
+    hold_out: Annotated[
+        list[str] | None,
+        Option(metavar="SCAN...", help="Buildings whose routes move from each training split to <name>_holdout."),
+    ] = None,
     routes_per_shard: Annotated[int, Option(help="Training shuffles 8 shards at a time.")] = 1000,
 ) -> None:
     """Turn routes, boxes, graphs and features into the folder that training and generation read."""
@@ -59,6 +66,8 @@ def prepare(
         patch_encoder=patch_encoder,
         view_width=view_width,
         objects=objects,
+        vocab=vocab,
+        hold_out=hold_out or (),
         routes_per_shard=routes_per_shard,
     )
     places, stored = ("pictures", "pictures") if urbanwalk else ("buildings", "panoramas")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 import networkx as nx
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
 from bevinstructor.data.routes import RouteEntry
@@ -76,6 +77,7 @@ class Graphs:
             raise InputError(f"{folder} is not a folder. Give the folder of <scan>_connectivity.json files.")
         self.folder = folder
         self._graphs: dict[str, nx.Graph] = {}
+        self._trees: dict[str, tuple[list[str], dict[str, int], np.ndarray]] = {}
 
     def path(self, scan: str) -> Path:
         return self.folder / f"{scan}_connectivity.json"
@@ -87,23 +89,50 @@ class Graphs:
 
     def positions(self, entry: RouteEntry, file: Path) -> list[Position]:
         """Where the route from `file` goes, once it is known to follow its graph."""
-        where, graph_file = f"{file}, route {entry.id}", self.path(entry.scan)
-        if entry.scan not in self._graphs and not graph_file.is_file():
+        graph = self._graph_with(entry, file)
+        for start, end in pairwise(entry.path):
+            if not graph.has_edge(start, end):
+                ends = " A file with aug in its name may give only a route's two ends." if len(entry.path) == 2 else ""
+                raise InputError(
+                    f"{file}, route {entry.id}: the step from {start} to {end} is not an edge in "
+                    f"{self.path(entry.scan)}. List every viewpoint on the way, once for each visit, or remove the "
+                    f"route.{ends}"
+                )
+        return [graph.nodes[viewpoint]["position"] for viewpoint in entry.path]
+
+    def shortest_path(self, entry: RouteEntry, file: Path) -> list[str]:
+        """The fewest metres from the route's first viewpoint to its last."""
+        graph, start, end = self._graph_with(entry, file), entry.path[0], entry.path[-1]
+        if graph.has_edge(start, end):
+            return [start, end]
+        if entry.scan not in self._trees:
+            from scipy.sparse.csgraph import dijkstra  # slow to import
+
+            _, before = dijkstra(nx.to_scipy_sparse_array(graph), return_predecessors=True)
+            self._trees[entry.scan] = list(graph), {name: index for index, name in enumerate(graph)}, before
+        names, indices, before = self._trees[entry.scan]
+        backwards = [indices[end]]
+        while (index := before.item(indices[start], backwards[-1])) >= 0:
+            backwards.append(index)
+        if backwards[-1] != indices[start]:
             raise InputError(
-                f"{where}: building {entry.scan} has no graph. Add {graph_file}, or correct the route's scan."
+                f"{file}, route {entry.id}: no path leads from {start} to {end} in {self.path(entry.scan)}. "
+                "Correct the route, or give the graphs that it was made on."
+            )
+        return [names[index] for index in reversed(backwards)]
+
+    def _graph_with(self, entry: RouteEntry, file: Path) -> nx.Graph:
+        if entry.scan not in self._graphs and not self.path(entry.scan).is_file():
+            raise InputError(
+                f"{file}, route {entry.id}: building {entry.scan} has no graph. Add {self.path(entry.scan)}, or "
+                "correct the route's scan."
             )
         graph = self[entry.scan]
         for viewpoint in entry.path:
             if viewpoint not in graph:
                 state = "marked as not included" if viewpoint in graph.graph["excluded"] else "not"
                 raise InputError(
-                    f"{where}: viewpoint {viewpoint} is {state} in {graph_file}. "
+                    f"{file}, route {entry.id}: viewpoint {viewpoint} is {state} in {self.path(entry.scan)}. "
                     "Correct the route, or give the graphs that it was made on."
                 )
-        for start, end in pairwise(entry.path):
-            if not graph.has_edge(start, end):
-                raise InputError(
-                    f"{where}: the step from {start} to {end} is not an edge in {graph_file}. "
-                    "List every viewpoint on the way, once for each visit, or remove the route."
-                )
-        return [graph.nodes[viewpoint]["position"] for viewpoint in entry.path]
+        return graph

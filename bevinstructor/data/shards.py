@@ -4,34 +4,65 @@ webdataset is imported late because it imports torch. It is only handed open str
 for a URL, a shell pipe or a brace pattern.
 """
 
+import hashlib
 import io
 import itertools
 import random
-from collections.abc import Iterable, Iterator, Sequence
+import tarfile
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from bevinstructor.data.manifest import Shard, StoredFile
+from bevinstructor.data.manifest import Shard
 from bevinstructor.storage import Location
 
 WINDOW_SHARDS = 8
+# Keys are numbers, since a dot or a slash in a route's id would change how files group into samples.
+MEMBER = b"%09d.json"
+CHECKSUM = slice(148, 154)  # in a tar header
 
 
-def write_shards(folder: Path, split: str, samples: Iterable[BaseModel], per_shard: int) -> tuple[Shard, ...]:
-    from webdataset.writer import TarWriter
+@lru_cache(maxsize=4096)
+def _frame(size: int) -> tuple[bytes, int, bytes]:
+    """For a member of this size: a header that lacks its name and checksum, the sum so far, and the padding."""
+    info = tarfile.TarInfo("")
+    info.size, info.mode, info.uname, info.gname = size, 0o444, "bigdata", "bigdata"  # as webdataset writes them
+    header = info.tobuf(tarfile.USTAR_FORMAT)
+    template = header[: CHECKSUM.start] + b"%06o" + header[CHECKSUM.stop :]
+    return template, int(header[CHECKSUM], 8), bytes(-size % tarfile.BLOCKSIZE)
 
-    (folder / "shards").mkdir(exist_ok=True)
-    shards: list[Shard] = []
-    numbered = enumerate(samples)
-    while chunk := list(itertools.islice(numbered, per_shard)):
-        name = f"shards/{split}-{len(shards):06d}.tar"
-        with (folder / name).open("xb") as file, TarWriter(file, encoder=False, mtime=0) as tar:
-            for number, sample in chunk:
-                # Keys are numbers, since a dot or a slash in a route's id would change how files group into samples.
-                tar.write({"__key__": f"{number:09d}", "json": sample.model_dump_json().encode()})
-        shards.append(Shard(**dict(StoredFile.describe(folder, name)), samples=len(chunk)))
-    return tuple(shards)
+
+class ShardWriter:
+    """Writes the bytes that webdataset's TarWriter would, which takes longer over a header than we do over a route."""
+
+    def __init__(self, folder: Path, split: str, per_shard: int) -> None:
+        self.folder, self.split, self.per_shard, self.samples = folder, split, per_shard, 0
+        self._parts: list[bytes] = []
+        self._shards: list[Shard] = []
+
+    def add(self, sample: bytes) -> None:
+        header, checksum, padding = _frame(len(sample))
+        name = MEMBER % self.samples
+        self._parts += name, header[len(name) :] % (checksum + sum(name)), sample, padding
+        self.samples += 1
+        if self.samples % self.per_shard == 0:
+            self._write()
+
+    def finish(self) -> tuple[Shard, ...]:
+        if self._parts:
+            self._write()
+        return tuple(self._shards)
+
+    def _write(self) -> None:
+        size = sum(map(len, self._parts)) + 2 * tarfile.BLOCKSIZE
+        tar = b"".join([*self._parts, bytes(2 * tarfile.BLOCKSIZE + -size % tarfile.RECORDSIZE)])
+        name = f"shards/{self.split}-{len(self._shards):06d}.tar"
+        samples = self.samples - len(self._shards) * self.per_shard
+        (self.folder / "shards").mkdir(exist_ok=True)
+        with (self.folder / name).open("xb") as file:
+            file.write(tar)
+        self._shards.append(Shard(name=name, size=len(tar), sha256=hashlib.sha256(tar).hexdigest(), samples=samples))
+        self._parts = []
 
 
 def read_shard(folder: Location, shard: Shard) -> list[bytes]:

@@ -1,23 +1,29 @@
 """Users' routes, boxes, graphs and features into shards, a panorama store and a manifest."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from bevinstructor.data.features import FeatureSpec
 from bevinstructor.data.graphs import Graphs
-from bevinstructor.data.manifest import BoxSplit, Manifest, Split, write_manifest
+from bevinstructor.data.manifest import Manifest, write_manifest
 from bevinstructor.data.routes import split_name
-from bevinstructor.data.shards import write_shards
 from bevinstructor.errors import InputError
 from bevinstructor.files import refuse_existing, staged
 from bevinstructor.prepare.boxes import read_boxes
-from bevinstructor.prepare.feature_files import open_features
+from bevinstructor.prepare.feature_files import FeatureFile, open_features
+from bevinstructor.prepare.house_files import find_houses
 from bevinstructor.prepare.houses import read_houses
 from bevinstructor.prepare.objects import ObjectNames
-from bevinstructor.prepare.panoramas import plan_depth, plan_patches, plan_views, write_store
-from bevinstructor.prepare.splits import Draft, check_drafts, draft_routes, draft_scenes, draft_urbanwalk
+from bevinstructor.prepare.panoramas import ArrayPlan, plan_depth, plan_patches, plan_views, write_store
+from bevinstructor.prepare.route_files import RouteFiles
+from bevinstructor.prepare.splits import Draft, SceneDraft, check_drafts, check_names, draft_urbanwalk
+from bevinstructor.prepare.vocabulary import read_vocabulary
+from bevinstructor.storage import Location, locate
 
 # What each option cannot do without.
 NEEDS = {
@@ -27,18 +33,33 @@ NEEDS = {
     "urbanwalk": ("pictures", "views"),
     "pictures": ("urbanwalk",),
     "objects": ("routes",),
+    "vocab": ("routes",),
+    "hold_out": ("routes",),
     "depth": ("patches",),
     "patch_encoder": ("patches",),
     "view_encoder": ("views",),
     "view_width": ("views",),
 }
+PLACES = (
+    "routes",
+    "boxes",
+    "houses",
+    "urbanwalk",
+    "connectivity",
+    "pictures",
+    "views",
+    "patches",
+    "depth",
+    "objects",
+    "vocab",
+)
 
 
 def prepare(
     routes: Sequence[Path] = (),
     connectivity: Path | None = None,
     views: Path | None = None,
-    out: Path = Path("data_shards/default"),
+    out: str | Location = Path("data_shards/default"),
     patches: Path | None = None,
     depth: Path | None = None,
     view_encoder: str | None = None,
@@ -50,37 +71,69 @@ def prepare(
     houses: Sequence[Path] = (),
     urbanwalk: Sequence[Path] = (),
     pictures: Path | None = None,
+    vocab: Path | None = None,
+    hold_out: Sequence[str] = (),
 ) -> Manifest:
-    """Write `out` whole or not at all. Everything but the features' values is checked before they are copied."""
+    """Write `out` whole or not at all. Routes are read once, and all is checked before the features are copied."""
     _check_options(locals())
-    refuse_existing(out)
-    walks, scenes = _draft_indoors(routes, houses, Graphs(connectivity), objects) if connectivity else ([], [])
-    walks += draft_urbanwalk(urbanwalk, pictures) if pictures else []
-    scenes += [draft_scenes(split_name(file), str(file), read_boxes(file)) for file in boxes]
-    check_drafts([*walks, *scenes])
-    users = dict(sorted({key: user for draft in reversed(walks + scenes) for key, user in draft.users.items()}.items()))
-
-    with ExitStack() as stack:
-        plans = {}
-        if views:
-            plans["views"] = plan_views(stack.enter_context(open_features(views)), users, view_width)
-        if patches:
-            plans["patches"] = plan_patches(stack.enter_context(open_features(patches)), users)
-        if depth:
-            plans["depth"] = plan_depth(stack.enter_context(open_features(depth)), users, plans["patches"])
-        with staged(out) as folder:
-            folder.mkdir()
-            manifest = Manifest(
-                splits={draft.name: Split(**_write(folder, draft, routes_per_shard)) for draft in walks},
-                boxes={draft.name: BoxSplit(**_write(folder, draft, routes_per_shard)) for draft in scenes},
-                store=write_store(folder, list(users), plans),
-                features=FeatureSpec(
-                    views=plans["views"].features(view_encoder) if views else None,
-                    patches=plans["patches"].features(patch_encoder) if patches else None,
-                ),
-            )
-            write_manifest(folder, manifest)
+    refuse_existing(out := locate(out))
+    with staged(out) as folder, ExitStack() as stack:
+        folder.mkdir()
+        place = folder, routes_per_shard
+        opened = cache(lambda path: stack.enter_context(open_features(path)))
+        features = _FeatureFiles(opened, views, view_width, patches, depth)
+        graphs = Graphs(connectivity) if connectivity else None
+        files = RouteFiles(routes, graphs, hold_out, *place) if graphs else None
+        indoors = files.drafts if files else []
+        scenes = [SceneDraft(split_name(file), str(file), *place, read_boxes(file)) for file in boxes]
+        check_names([*indoors, *scenes])
+        walks = indoors + (draft_urbanwalk(urbanwalk, pictures, *place, [*indoors, *scenes]) if pictures else [])
+        if houses:
+            find_houses(houses)  # so that a mistyped path does not wait for the routes
+        if files:
+            names = ObjectNames(objects) if objects else None
+            files.write(read_vocabulary(vocab), names, lambda: features.plan(_users([*walks, *scenes]), whole=False))
+        if houses and graphs:
+            splits = read_houses(houses, graphs, {draft.name: draft.scans for draft in indoors})
+            scenes[:0] = [SceneDraft(name, "--houses", *place, found) for name, found in splits.items()]
+        plans = features.plan(users := _users([*walks, *scenes]), whole=True)
+        manifest = Manifest(
+            splits={draft.name: draft.finish() for draft in walks if draft.scans},
+            boxes={draft.name: draft.finish() for draft in scenes},
+            store=write_store(folder, list(users), plans),
+            features=FeatureSpec(
+                views=plans["views"].features(view_encoder) if views else None,
+                patches=plans["patches"].features(patch_encoder) if patches else None,
+            ),
+        )
+        write_manifest(folder, manifest)
     return manifest
+
+
+def _users(drafts: Sequence[Draft]) -> dict[str, str]:
+    """What needs each panorama, in the store's order, once the splits are known to go together."""
+    check_drafts(drafts)
+    return dict(sorted({key: user for draft in reversed(drafts) for key, user in draft.users.items()}.items()))
+
+
+@dataclass(frozen=True)
+class _FeatureFiles:
+    opened: Callable[[Path], FeatureFile]
+    views: Path | None
+    view_width: int | None
+    patches: Path | None
+    depth: Path | None
+
+    def plan(self, users: Mapping[str, str], whole: bool) -> dict[str, ArrayPlan]:
+        """Unless `users` is `whole`, a depth file may still have only panoramas that are yet to come."""
+        plans = {}
+        if self.views:
+            plans["views"] = plan_views(self.opened(self.views), users, self.view_width)
+        if self.patches:
+            plans["patches"] = plan_patches(self.opened(self.patches), users)
+        if self.depth and (whole or any(map(self.opened(self.depth).shape, users))):
+            plans["depth"] = plan_depth(self.opened(self.depth), users, plans["patches"])
+        return plans
 
 
 def _check_options(options: Mapping[str, Any]) -> None:
@@ -95,16 +148,10 @@ def _check_options(options: Mapping[str, Any]) -> None:
                 raise InputError(f"{flag} needs --{need}. Add --{need}, or leave out {flag}.")
     if options["routes_per_shard"] < 1:
         raise InputError(f"--routes-per-shard is {options['routes_per_shard']}. Give 1 or more.")
-
-
-def _draft_indoors(
-    routes: Sequence[Path], houses: Sequence[Path], graphs: Graphs, objects: Path | None
-) -> tuple[list[Draft], list[Draft]]:
-    names = ObjectNames(objects) if objects else None
-    walks = [draft_routes(file, graphs, names) for file in routes]
-    splits = read_houses(houses, graphs, {draft.name: draft.scans for draft in walks}) if houses else {}
-    return walks, [draft_scenes(name, "--houses", scenes) for name, scenes in splits.items()]
-
-
-def _write(folder: Path, draft: Draft, per_shard: int) -> dict[str, Any]:
-    return {**draft.counts, "scans": draft.scans, "shards": write_shards(folder, draft.name, draft.samples, per_shard)}
+    for name in PLACES:
+        for path in options[name] if isinstance(options[name], list | tuple) else filter(None, [options[name]]):
+            if url := re.match(r"([a-z][a-z0-9]+):/", str(path), re.IGNORECASE):
+                raise InputError(
+                    f"--{name} starts with {url[1]}://, but inputs are read from this "
+                    "machine's files. Download it first. Only --out may be in an object store."
+                )

@@ -5,6 +5,7 @@ import codecs
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
@@ -38,11 +39,12 @@ class Hdf5File:
 
     def __init__(self, path: Path, file: h5py.File) -> None:
         self.path, self._file = path, file
+        self.shape = cache(self._shape)
         with self._reading("its attributes"):
             text, version = file.attrs.get(FEATURES_ATTRIBUTE), file.attrs.get("format_version")
         self.described = None if text is None else _description(path, text, version)
 
-    def shape(self, key: str) -> tuple[int, ...] | None:
+    def _shape(self, key: str) -> tuple[int, ...] | None:
         with self._reading(f"panorama {key}"):
             if key not in self._file:
                 return None

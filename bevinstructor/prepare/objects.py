@@ -18,9 +18,12 @@ class ObjectNames:
 
     def target(self, entry: RouteEntry, file: Path) -> str | None:
         """None for a route that has no objId."""
-        if entry.source.get("objId") is None:
+        given = entry.source.get("objId")
+        if given is None and "pos_vps" in entry.source and entry.id.count("_") == 2:
+            given = entry.id.split("_")[1]  # DUET's <path_id>_<objId>_<instruction>
+        if given is None:
             return None
-        object_id = id_text(entry.source["objId"])
+        object_id = id_text(given)
         # An object has one id throughout its building, and is nearly always listed at the goal.
         for viewpoint in reversed(entry.path):
             match self._listed_at(entry.scan, viewpoint):
@@ -28,7 +31,7 @@ class ObjectNames:
                     if isinstance(name := found.get("name"), str) and name.strip():
                         return " ".join(name.replace("#", " ").split())  # Matterport writes a space as #
         raise InputError(
-            f"{file}, route {entry.id}: {self.path} names no object {entry.source['objId']} at any of its viewpoints. "
+            f"{file}, route {entry.id}: {self.path} names no object {given} at any of its viewpoints. "
             "Give the boxes of the same REVERIE release, or leave out --objects."
         )
 

@@ -4,7 +4,7 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +36,7 @@ class ArrayPlan:
     rig: Rig
     is_depth: bool = False
     unknown: frozenset[str] = frozenset()  # the panoramas that a depth file lacks
+    notes: list[tuple[int, str]] = field(default_factory=list)  # logged, at these levels, when it is written
 
     def row(self, key: str) -> NDArray[np.float16]:
         if key in self.unknown:
@@ -79,16 +80,18 @@ def plan_views(file: FeatureFile, users: Users, width: int | None) -> ArrayPlan:
     if len(shape) != 2 or shape[0] != len(rig) or 0 in shape:
         raise _wrong_shape(file, users, shape, f"{len(rig)} views x width", "--views")
     _check_description(file, side=1, width=shape[1])
+    notes = []
     if width is None:
         width = HAMT_FEATURES if shape[1] == HAMT_WIDTH and not file.described else shape[1]
         if width != shape[1]:
-            logger.info(
+            note = (
                 f"{file.path} is {HAMT_WIDTH} wide, like HAMT's files: keeping the {width} features and dropping the "
                 f"logits after them. --view-width {HAMT_WIDTH} keeps all."
             )
+            notes.append((logging.INFO, note))
     if not 1 <= width <= shape[1]:
         raise InputError(f"--view-width is {width}, but {file.path} is {shape[1]} wide. Give 1 to {shape[1]}.")
-    return ArrayPlan(file, (shape[0], width), rig)
+    return ArrayPlan(file, (shape[0], width), rig, notes=notes)
 
 
 def plan_patches(file: FeatureFile, users: Users) -> ArrayPlan:
@@ -113,17 +116,17 @@ def plan_depth(file: FeatureFile, users: Users, patches: ArrayPlan) -> ArrayPlan
     side = max(1, math.isqrt(math.prod(shape[1:])))
     if shape not in ((views, side, side), (views, side**2)):
         raise _wrong_shape(file, known, shape, f"{views} views x a square map", "--depth")
-    if unknown := frozenset(users.keys() - known.keys()):
-        logger.info(
-            f"{file.path} lacks {len(unknown)} of the {len(users)} panoramas, such as {min(unknown)}. "
-            "Their depth is stored as unknown."
-        )
-    plan, key = ArrayPlan(file, (views, cells), patches.rig, is_depth=True, unknown=unknown), next(iter(known))
+    unknown, key = frozenset(users.keys() - known.keys()), next(iter(known))
+    plan = ArrayPlan(file, (views, cells), patches.rig, is_depth=True, unknown=unknown)
+    if unknown:
+        note = f"{file.path} lacks {len(unknown)} of the {len(users)} panoramas, such as {min(unknown)}."
+        plan.notes.append((logging.INFO, f"{note} Their depth is stored as unknown."))
     if (median_m := np.median(plan.row(key))) > DEPTH_UNIT_M:
-        logger.warning(
+        note = (
             f"{file.path}: panorama {key} has a median depth of {median_m:g} m, since depth files count in units of "
             f"{DEPTH_UNIT_M:g} m. If this one is in metres, divide it by {DEPTH_UNIT_M:g} and prepare again."
         )
+        plan.notes.append((logging.WARNING, note))
     return plan
 
 
@@ -170,6 +173,8 @@ def write_store(folder: Path, keys: list[str], plans: Mapping[str, ArrayPlan]) -
 
 
 def _write_array(folder: Path, name: str, keys: list[str], plan: ArrayPlan) -> StoredFile:
+    for level, note in plan.notes:
+        logger.log(level, note)
     # Plain writes, since a full disk under a memory map kills the process without an error to report.
     with (folder / name).open("xb") as file:
         header = {"descr": "<f2", "fortran_order": False, "shape": (len(keys), *plan.shape)}

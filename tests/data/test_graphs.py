@@ -1,9 +1,10 @@
 from pathlib import Path
 
+import networkx as nx
 import pytest
 
 from bevinstructor.data.graphs import Graphs, read_graph
-from bevinstructor.data.routes import parse_routes
+from bevinstructor.data.routes import parse_routes, read_routes
 from bevinstructor.errors import InputError
 from tests.prepare.inputs import assert_names, connectivity, route, write_json
 
@@ -59,6 +60,20 @@ def test_a_damaged_graph_is_named(tmp_path, changes, part):
     with pytest.raises(InputError) as error:
         read_graph(path)
     assert_names(error, path, part, "copy the file again")
+
+
+def test_ends_that_nothing_joins_are_refused(tmp_path):
+    apart = [point | {"included": point["image_id"] != "b"} for point in connectivity()]
+    write_json(tmp_path / "house_connectivity.json", apart)
+    with pytest.raises(InputError, match="route 7: no path leads from a to d"):
+        Graphs(tmp_path).shortest_path(parse_routes([route(7, path="ad")], FILE)[0], FILE)
+
+
+def test_the_ends_of_real_routes_give_networkx_its_shortest_paths(real_data):
+    graphs = Graphs(real_data / "connectivity")
+    for entry in read_routes(real_data / "r2r/R2R_val_unseen.json"):
+        expected = nx.dijkstra_path(graphs[entry.scan], entry.path[0], entry.path[-1])
+        assert graphs.shortest_path(entry, FILE) == expected
 
 
 def test_a_missing_folder_is_refused(tmp_path):

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bevinstructor.data.routes import parse_routes, read_routes, split_name
+from bevinstructor.data.routes import parse_routes, read_routes, split_name, stream_routes
 from bevinstructor.errors import InputError
-from tests.prepare.inputs import assert_names, route
+from tests.prepare.inputs import assert_names, route, write_lines
 
 FILE = Path("some/R2R_val.v2.json")
 JSON = st.recursive(
@@ -16,8 +16,36 @@ JSON = st.recursive(
 )
 
 
-def test_a_split_is_named_after_its_file():
-    assert split_name(FILE) == "R2R_val.v2"
+@pytest.mark.parametrize("ending", [".json", ".jsonl", ".json.gz", ".JSONL.GZ"])
+def test_a_split_is_named_after_its_file(ending):
+    assert split_name(Path(f"some/R2R_val.v2{ending}")) == "R2R_val.v2"
+
+
+def test_a_repeated_id_is_found_without_reading_to_the_end(tmp_path):
+    path = write_lines(tmp_path / "aug.jsonl", [*map(route, range(1500)), route(3), *map(route, range(1500, 9000))])
+    read = []
+    with pytest.raises(InputError, match="lines 4 and 1501 both have the id 3"):
+        read.extend(stream_routes(path))
+    assert len(read) < 2 * 1501
+
+
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=12))
+def test_only_repeated_ids_are_refused(ids):
+    repeats = [place for place, name in enumerate(ids) if name in ids[:place]]
+    if repeats:
+        with pytest.raises(InputError, match=f"entries {ids.index(ids[repeats[0]]) + 1} and {repeats[0] + 1} both"):
+            parse_routes(list(map(route, ids)), FILE)
+    else:
+        assert len(parse_routes(list(map(route, ids)), FILE)) == len(ids)
+
+
+@pytest.mark.parametrize("shared", [{}, {"path_id": 7}])
+def test_duet_lines_keep_their_ids_under_new_text(shared):
+    line = {"scan": "house", "path": ["a", "b"], "heading": 1, "instruction": "Go.", "instr_encoding": [101]} | shared
+    routes = parse_routes([line | {"instr_id": name} for name in ("7_0", "7_1")], FILE)
+    assert [(entry.id, entry.instructions) for entry in routes] == [("7_0", ("Go.",)), ("7_1", ("Go.",))]
+    again = parse_routes([entry.source | {"instructions": ["New."]} for entry in routes], FILE)
+    assert [entry.id for entry in again] == ["7_0", "7_1"]
 
 
 def test_source_loses_the_old_text_and_keeps_the_rest():
@@ -60,6 +88,7 @@ def test_instructions_are_optional():
             [{"path_id": 7, "scan": "house", "path": ["a"], "heading": 0, "instruction": "Go."}],
             ["route 7", "`instructions`"],
         ),
+        ([{"instr_ids": ["7_0"], "scan": "house", "path": ["a"], "path_viewindex": [36]}], ["route 7_0", "[36]"]),
         ([route(7), route(8), route("7")], ["entries 1 and 3", "id 7"]),
     ],
 )
@@ -69,7 +98,7 @@ def test_a_bad_entry_is_named(entries, parts):
     assert_names(error, FILE, *parts)
 
 
-@given(field=st.sampled_from([*route(), "id"]), value=JSON)
+@given(field=st.sampled_from([*route(), "id", "instr_id", "instr_ids", "instr_enc", "path_viewindex"]), value=JSON)
 def test_any_value_in_any_field_is_read_or_refused(field, value):
     try:
         [parsed] = parse_routes([route() | {field: value}], FILE)

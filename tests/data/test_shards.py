@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 from itertools import islice
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.leaks import refuse_leaks, refuse_trained_in
+from bevinstructor.data.shards import ShardWriter
 from bevinstructor.errors import InputError
 from tests.prepare.inputs import Inputs, assert_names, route, write_json
 
@@ -51,6 +53,17 @@ def test_stock_webdataset_reads_the_shards(dataset):
     urls = [str(dataset.folder / shard.name) for shard in dataset.split("train").shards]
     samples = webdataset.WebDataset(urls, shardshuffle=False)
     assert [json.loads(sample["json"])["id"] for sample in samples] == SPLITS["train"]
+
+
+@given(st.lists(st.integers(0, 1100) | st.sampled_from([512, 8704, 8705]), min_size=1, max_size=12))
+def test_a_shard_has_the_bytes_that_webdataset_writes(tmp_path_factory, sizes):
+    writer, expected = ShardWriter(tmp_path_factory.mktemp("tar"), "train", 12), io.BytesIO()
+    with webdataset.TarWriter(expected, encoder=False, mtime=0) as tar:
+        for number, size in enumerate(sizes):
+            writer.add(b"%" * size)
+            tar.write({"__key__": f"{number:09d}", "json": b"%" * size})
+    [shard] = writer.finish()
+    assert (shard.read(writer.folder), shard.samples) == (expected.getvalue(), len(sizes))
 
 
 @given(seed=st.integers(), start=st.integers(0, 2 * EPOCH))

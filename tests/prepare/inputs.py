@@ -46,6 +46,11 @@ def write_json(path, value):
     return path
 
 
+def write_lines(path, values):
+    path.write_text("".join(json.dumps(value) + "\n" for value in values), encoding="utf-8")
+    return path
+
+
 def viewpoint(token="house_a", box=(1, 2, -1.5, 0.5, 0.25, 1, 0), **changes):
     """An entry of a BEV-Scene-Graph pickle."""
     return {"token": token, "gt_boxes": [list(box)], "labels": [2], "names": ["table"]} | changes

@@ -1,0 +1,101 @@
+"""The values of a JSON list or of a JSONL file, gzipped or not, read in bounded memory."""
+
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from bevinstructor.errors import InputError
+
+CHUNK = 2**20  # characters
+MAX_RECORD = 2**24  # so that an unclosed quote does not draw the whole file into memory
+REPAIR = "Repair it, or copy it again in full."
+
+_decode = json.JSONDecoder().raw_decode
+_SEPARATOR = re.compile(r"[ \t\r\n]*([,\]])[ \t\r\n]*")
+
+
+def unzipped(path: Path) -> Path:
+    """The name without its .gz."""
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+def is_jsonl(path: Path) -> bool:
+    return unzipped(path).suffix.lower() == ".jsonl"
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """In any encoding that `json` reads. The content says whether it is gzipped, as browsers unpack and keep a name."""
+    try:
+        with path.open("rb") as file:
+            content: Any = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+            yield io.TextIOWrapper(content, json.detect_encoding(content.peek(4)[:4]))
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path} is not a whole gzip file: {error}. Copy it again in full.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeError as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Save it as UTF-8, unpacked or gzipped.") from None
+
+
+def read_records(path: Path, chunk: int = CHUNK) -> Iterator[tuple[int, Any]]:
+    """Each value with its number from 1: its line in a .jsonl file, and otherwise its place in the list."""
+    with open_text(path) as stream:
+        yield from _lines(stream, path) if is_jsonl(path) else _items(stream, path, chunk)
+
+
+def _lines(stream: TextIO, path: Path) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(iter(lambda: stream.readline(MAX_RECORD), ""), start=1):
+        if not line.isspace():
+            try:
+                yield number, json.loads(line)
+            except (ValueError, RecursionError) as error:
+                fix = "A .jsonl file has one route a line: name a list .json." if line.lstrip()[:1] == "[" else REPAIR
+                raise InputError(f"{path}, line {number} is not valid JSON: {_problem(error)}. {fix}") from None
+
+
+def _items(stream: TextIO, path: Path, chunk: int) -> Iterator[tuple[int, Any]]:
+    text = _next_text("", stream, chunk)
+    if not text.startswith("["):
+        raise InputError(
+            f"{path} holds no list of routes: it {f'starts with {text[:30]!r}' if text else 'is empty'}. "
+            "Give a JSON list in R2R's or REVERIE's layout, or a route a line in a file named .jsonl."
+        )
+    text = _next_text(text[1:], stream, chunk)
+    at, number, ended = int(text.startswith("]")), 1, text.startswith("]")
+    while not ended:
+        try:
+            value, end = _decode(text, at)
+            # Only its separator shows that a value is whole: 12 may be the start of 12.5.
+            if not (separator := _SEPARATOR.match(text, end)):
+                raise json.JSONDecodeError("Expecting ',' or ']'", text, end)
+        except (ValueError, RecursionError) as error:
+            rest = text[at:]
+            if len(rest) > MAX_RECORD or not (more := stream.read(max(chunk, len(rest)))):
+                raise InputError(f"{path} is not valid JSON at entry {number}: {_problem(error)}. {REPAIR}") from None
+            text, at = _next_text(rest + more, stream, chunk), 0
+            continue
+        yield number, value
+        at, number, ended = separator.end(), number + 1, separator[1] == "]"
+    if extra := _next_text(text[at:], stream, chunk):
+        raise InputError(f"{path} is not valid JSON: {extra[:30]!r} follows the list. Give one list a file.")
+
+
+def _next_text(text: str, stream: TextIO, chunk: int) -> str:
+    """From the next character that is not white space. Empty only at the end of the file."""
+    while not (text := text.lstrip(" \t\r\n")) and (text := stream.read(chunk)):
+        pass
+    return text
+
+
+def _problem(error: Exception) -> str:
+    if not isinstance(error, json.JSONDecodeError):
+        return str(error)
+    found = error.doc[error.pos : error.pos + 30].strip()
+    return f"{error.msg.removesuffix(' at')} at {repr(found) if found else 'the end, as if it were cut'}"
