@@ -5,19 +5,20 @@ z is up. Heading 0 is +y and grows clockwise seen from above, so a left turn is 
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 Position = tuple[float, float, float]
+Angles = TypeVar("Angles", float, NDArray[np.float64])
 
 # A move with less horizontal travel than this has no meaningful bearing, so the agent keeps its heading.
 VERTICAL_MOVE_M = 0.1
 
 
-def wrap(angle: float) -> float:
+def wrap(angle: Angles) -> Angles:
     """The same direction, in [-pi, pi)."""
     return (angle + math.pi) % math.tau - math.pi
 
@@ -30,7 +31,7 @@ class Move(NamedTuple):
 
 
 def move(start: Position, end: Position, heading: float) -> Move:
-    dx, dy, dz = (b - a for a, b in zip(start, end, strict=True))
+    dx, dy, dz = end[0] - start[0], end[1] - start[1], end[2] - start[2]
     flat = math.hypot(dx, dy)
     bearing = math.atan2(dx, dy) if flat >= VERTICAL_MOVE_M else heading
     return Move(bearing, math.atan2(dz, flat), math.hypot(flat, dz), dz)
@@ -58,11 +59,11 @@ class Rig(BaseModel):
         return len(self.headings)
 
     def nearest_view(self, bearing: float, pitch: float) -> int:
-        gaps = [
-            wrap(heading - bearing) ** 2 + (elevation - pitch) ** 2
-            for heading, elevation in zip(self.headings, self.elevations, strict=True)
-        ]
-        return gaps.index(min(gaps))
+        return int(self.nearest_views(np.array([bearing]), np.array([pitch]))[0])
+
+    def nearest_views(self, bearing_N: NDArray[np.float64], pitch_N: NDArray[np.float64]) -> NDArray[np.int64]:
+        across_NK = wrap(np.array(self.headings) - bearing_N[:, None])
+        return (across_NK**2 + (np.array(self.elevations) - pitch_N[:, None]) ** 2).argmin(axis=1)
 
     def rays(self, height: int, width: int) -> NDArray[np.float64]:
         """Rays through each camera's pixel centres in world axes, [K, height, width, 3], each with a depth of 1."""

@@ -38,8 +38,10 @@ class Observations(Tensors):
 
 
 def _angle_code(turn: np.ndarray, elevation: np.ndarray) -> Tensor:
-    turn, elevation = np.broadcast_arrays(turn, elevation)
-    return torch.tensor(np.stack([np.cos(turn), np.sin(turn), np.cos(elevation), np.sin(elevation)], -1)).float()
+    code = np.empty((*turn.shape, 4), np.float32)
+    code[..., 0], code[..., 1] = np.cos(turn), np.sin(turn)
+    code[..., 2], code[..., 3] = np.cos(elevation), np.sin(elevation)
+    return torch.from_numpy(code)
 
 
 def _goals(route: Route) -> list[Position]:
@@ -84,7 +86,7 @@ def observe(
         heading_S=torch.tensor(heading).float(),
         side_S=torch.tensor(side).float(),
         view_angles_SV4=_angle_code(side[:, None] * (rig.headings - heading[:, None]), np.array(rig.elevations)),
-        action_view_S=torch.tensor([rig.nearest_view(step.bearing, step.pitch) for step in moves]),
+        action_view_S=torch.from_numpy(rig.nearest_views(bearing, pitch)),
         action_angles_S4=_angle_code(side * (bearing - heading), pitch),
         action_metres_S2=torch.tensor(np.stack([np.log1p(length), rise], -1)).float(),
     )

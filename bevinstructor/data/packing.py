@@ -75,9 +75,9 @@ def pack(texts: Sequence[Text], routes: int) -> Packed:
 
     def add(route: int, tokens: Sequence[int], before: np.ndarray) -> np.ndarray:
         own = np.arange(len(ids), len(ids) + len(tokens))
+        by_route[route].extend(range(len(ids), len(ids) + len(tokens)))
         ids.extend(tokens)
         positions.extend(range(len(before), len(before) + len(tokens)))
-        by_route[route].extend(own)
         span = np.concatenate([before, own])
         if tokens:
             segments.append((own, span))
@@ -103,13 +103,13 @@ def pack(texts: Sequence[Text], routes: int) -> Packed:
     rows = _padded([np.array(own, np.int64) for own in by_route], BLOCK_MULTIPLE)
     predictors = [span[len(span) - len(text.target) :] for text, span in zip(texts, spans, strict=True)]
     return Packed(
-        ids_N=torch.tensor(ids + spare),
-        positions_N=torch.tensor(positions + spare),
+        ids_N=torch.from_numpy(np.array(ids + spare, np.int64)),
+        positions_N=torch.from_numpy(np.array(positions + spare, np.int64)),
         blocks=blocks,
         from_blocks_N=_places(layouts, tokens),
         routes_BR=torch.from_numpy(rows[0]),
         from_routes_N=_places([rows], tokens),
         predictors=torch.from_numpy(np.concatenate(predictors)),
-        targets=torch.tensor([token for text in texts for token in text.target], dtype=torch.long),
+        targets=torch.from_numpy(np.array([token for text in texts for token in text.target], np.int64)),
         spans=spans,
     )
