@@ -6,7 +6,7 @@ import json
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -83,3 +83,11 @@ def publish_json(path: Location, value: Any) -> None:
     """Replaces any earlier file in one step."""
     with staged(path) as partial:
         write_json(partial, value)
+
+
+def copy_files(files: Iterable[Location], folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for file in files:
+        with store_errors(file, "read"):
+            content = file.read_bytes()
+        (folder / file.name).write_bytes(content)

@@ -8,11 +8,14 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
-from bevinstructor.config import BEVShape, Config, DetectorConfig, Section
+from bevinstructor.config import BEVShape, Config, DetectorConfig, Section, SweepConfig
 from bevinstructor.errors import InputError
 from bevinstructor.files import read_json
+from bevinstructor.storage import locate, reach
 
 RECIPES = Path(__file__).parent / "configs"
+# Model settings that may differ between a saved speaker and a run that starts from it.
+NOT_SHAPE = {"llm", "feature_dropout", "dropout", "landmarks", "name_target", "bev.frozen", "bev.depth_loss"}
 S = TypeVar("S", bound=Section)
 
 
@@ -69,17 +72,27 @@ def override(kind: type[S], values: dict[str, Any], overrides: Sequence[str], or
         raise InputError(f"{origin}: " + "\n".join(problems)) from None
 
 
-def _saved_bev(folder: Any) -> dict[str, Any]:
-    """The BEV's shape in a saved model. What is wrong with a folder that has none is said when training opens it."""
-    path = Path(str(folder)).expanduser() / "config.json"
-    match read_json(path) if folder and path.is_file() else None:
+def _saved_model(folder: Any, whole: bool) -> dict[str, Any]:
+    """A saved speaker's shape, or only its BEV's. What is wrong with the folder is said when training opens it."""
+    if not folder:
+        return {}
+    reach(path := locate(str(folder)) / "config.json")
+    card: Any = read_json(path) if path.is_file() else None
+    match card:
         case {"model": {"bev": dict(bev)}}:
-            return {"model": {"bev": {key: bev[key] for key in BEVShape.model_fields if key in bev}}}
+            model: dict[str, Any] = card["model"]
+            shape: dict[str, Any] = {"bev": {key: bev[key] for key in BEVShape.model_fields if key in bev}}
+            if whole and card.get("kind") != "detector":
+                shape["bev"]["enabled"] = bev.get("enabled")
+                shape = {key: value for key, value in model.items() if key not in NOT_SHAPE} | shape
+                if Path(llm := str(model.get("llm"))).is_dir() or not Path(llm).is_absolute():
+                    shape["llm"] = llm
+            return {"model": shape}
     return {}
 
 
 def _load(kind: type[S], name: str, overrides: Sequence[str]) -> S:
-    """A saved model's BEV shape goes over the recipes' and under the user's, so that it need not be typed again."""
+    """A saved model's shape goes over the recipes' and under the user's, so that it need not be typed again."""
     layers = _layers(name, Path.cwd())
     shipped = [values for path, values in layers.items() if path.parent == RECIPES.resolve()]
     own = list(layers.values())[len(shipped) :]
@@ -88,14 +101,24 @@ def _load(kind: type[S], name: str, overrides: Sequence[str]) -> S:
             other, command = ("speaker", "train") if kind is DetectorConfig else ("detector", "bev train")
             raise InputError(f"{name} is a {other}'s recipe. Run it with `bevinstructor {command}`.")
     given: dict[str, Any] = reduce(_merge, [*own, *map(_nested, overrides)], {})
+    if kind is Config and any("sweep" in values for values in layers.values()):
+        raise InputError(f"{name} has a `sweep` section. Run it with `bevinstructor sweep`, or remove that.")
     if "steps" in given and kind is DetectorConfig:
         shipped.append({"epochs": None})  # or a recipe's epochs would outrank the steps that the user asked for
-    saved = _saved_bev(given.get("bev_init") or given.get("init"))
-    return override(kind, reduce(_merge, [*shipped, saved, *own], {}), overrides, name)
+    saved = [_saved_model(given.get("init"), kind is not DetectorConfig), _saved_model(given.get("bev_init"), False)]
+    return override(kind, reduce(_merge, [*shipped, *saved, *own], {}), overrides, name)
 
 
 def load_config(name: str, overrides: Sequence[str] = ()) -> Config:
     return _load(Config, name, overrides)
+
+
+def load_sweep_config(name: str, overrides: Sequence[str] = ()) -> SweepConfig:
+    config = _load(SweepConfig, name, overrides)
+    for key, _, value in (override.partition("=") for override in overrides):
+        if key in config.sweep.space:
+            raise InputError(f"{key} is set to {value}, but also swept. Write sweep.space.{key}={value}.")
+    return config
 
 
 def load_detector_config(name: str, overrides: Sequence[str] = ()) -> DetectorConfig:

@@ -112,6 +112,12 @@ def upload(source: Path, target: UPath) -> None:
             target.fs.put_file(str(path), target.joinpath(*path.relative_to(source).parts).path)
 
 
+def matches(folder: Location, pattern: str) -> list[Location]:
+    """In the order of their names."""
+    with store_errors(folder, "list"):
+        return [locate(path) for path in sorted(map(str, folder.glob(pattern)))]
+
+
 def remove(place: Location) -> None:
     """A file or a folder, if it is there."""
     if isinstance(place, UPath):

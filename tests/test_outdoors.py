@@ -133,7 +133,7 @@ def test_the_papers_recipe_learns_to_turn_towards_the_goal(data, street, tmp_pat
     places = [f"data={data.folder}", f"out={tmp_path / 'run'}", f"model.llm={llama}"]
     plan = make_plan(load_config("urbanwalk_paper", [*tiny.SETTINGS, *settings, *places]))
     last = {}
-    train_speaker(plan, torch.device("cpu"), lambda task, step, metrics, samples: last.update(metrics))
+    train_speaker(plan, torch.device("cpu"), lambda entry: last.update(entry.metrics))
     assert last["val/wrong_route_gap"] > 0.03
 
     def turns(name, *overrides):

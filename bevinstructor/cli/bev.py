@@ -37,8 +37,9 @@ def evaluate(
     """Print each class's average precision at 3D IoU 0.25 and 0.5."""
     from bevinstructor.data.scene import CLASSES
     from bevinstructor.inference.detector import evaluate as run
+    from bevinstructor.storage import locate
 
-    scores = run(model, data, split, overrides or [])
+    scores = run(locate(model), locate(data), split, overrides or [])
     if as_json:
         return typer.echo(json.dumps(scores))
     typer.echo(
@@ -59,5 +60,7 @@ def cache(
 ) -> None:
     """Compute every panorama's BEV once, for `train` and `generate` to read with bev_cache=OUT."""
     from bevinstructor.inference.caching import make_cache
+    from bevinstructor.storage import locate
 
-    typer.echo(f"Wrote {out}, with the BEVs of {make_cache(model, data, out, overrides or [])} panoramas.")
+    panoramas = make_cache(locate(model), locate(data), locate(out), overrides or [])
+    typer.echo(f"Wrote {locate(out)}, with the BEVs of {panoramas} panoramas.")

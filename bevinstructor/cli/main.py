@@ -2,12 +2,18 @@
 
 import logging
 import sys
+from pathlib import Path
 
 import typer
 
-from bevinstructor.cli import bev, demo, extract, generate, prepare, score, train
+from bevinstructor.cli import bev, demo, extract, generate, prepare, score, sweep, train
 from bevinstructor.cli.options import ManyValues
 from bevinstructor.errors import InputError
+
+IN_A_JOB = (
+    "\nA job runs in Ray's copy of --working-dir, which lacks all that git ignores, such as data_shards/ and runs/. "
+    "Name data, models and outputs by absolute paths on a shared folder, or by addresses such as s3://bucket/x."
+)
 
 app = typer.Typer(
     help="Turns the panoramas along a route into directions.",
@@ -15,17 +21,19 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, extract.extract, prepare.prepare, train.train, generate.generate, score.score):
+for command in (demo.demo, extract.extract, prepare.prepare, train.train, sweep.sweep, generate.generate, score.score):
     app.command(cls=ManyValues)(command)
 app.add_typer(bev.app, name="bev")
 
 
-def main() -> None:
+def main(args: list[str] | None = None) -> None:
     logger = logging.getLogger("bevinstructor")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     logger.propagate = False
     try:
-        app()
+        app(args)
     except InputError as error:
-        sys.exit(f"Error: {error}")
+        from bevinstructor.storage import is_job_copy
+
+        sys.exit(f"Error: {error}{IN_A_JOB if is_job_copy(Path()) else ''}")

@@ -44,6 +44,7 @@ def score(
     typer.echo(scores.model_dump_json() if as_json else format_scores(scores))
     if log_to:
         with redirect_stdout(sys.stderr):  # whatever MLflow prints must not follow the JSON
+            from bevinstructor.storage import locate
             from bevinstructor.training.tracking import log_scores
 
-            log_scores(log_to, predictions.stem, scores.metrics())
+            log_scores(locate(log_to), predictions.stem, scores.metrics())

@@ -69,7 +69,9 @@ def restore_home() -> None:
 
 
 @contextmanager
-def ray_session(workers: int, crash_logs: Location, object_store_mb: int = 100) -> Iterator[None]:
+def ray_session(
+    workers: int, crash_logs: Location, object_store_mb: int = 100, dashboard: bool = False
+) -> Iterator[None]:
     """If the block fails unexpectedly, a private Ray's logs are kept in `crash_logs`."""
     if has_cluster():
         import ray
@@ -98,7 +100,7 @@ def ray_session(workers: int, crash_logs: Location, object_store_mb: int = 100) 
                 address="local",
                 num_cpus=max(workers, torch.get_num_threads()),
                 num_gpus=torch.cuda.device_count(),
-                include_dashboard=False,
+                include_dashboard=dashboard,
                 object_store_memory=object_store_mb * 2**20,  # data comes from disk, not through Ray
                 log_to_driver=False,
                 logging_level=logging.WARNING,

@@ -1,14 +1,16 @@
-"""Progress lines: rank 0 writes them to OUT/train.log, and the driver shows them as they come."""
+"""Progress lines, for the terminal and OUT/train.log."""
 
 import logging
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
+
+from bevinstructor.config import RunConfig
+from bevinstructor.training.journal import Entry
 
 logger = logging.getLogger(__name__)
 
 LOG = "train.log"
+SHOW_EVERY = 5  # reports of the training loss
 SHOWN = {
     "train/text_loss": "loss {:.3f}",
     "train/score_loss": "score loss {:.3f}",
@@ -25,28 +27,15 @@ SHOWN = {
 }
 
 
-def write_progress(out: Path, task: str, step: int, metrics: Mapping[str, float]) -> None:
-    parts = [form.format(metrics[name]) for name, form in SHOWN.items() if name in metrics]
-    with (out / LOG).open("a", encoding="utf-8") as log:
-        log.write(f"{task} step {step}: {', '.join(parts)}\n")
+def describe(entry: Entry) -> str:
+    parts = [form.format(entry.metrics[name]) for name, form in SHOWN.items() if name in entry.metrics]
+    return f"{entry.task} step {entry.step}: {', '.join(parts)}"
 
 
-@contextmanager
-def show_progress(out: Path) -> Iterator[None]:
-    done = threading.Event()
-    with (out / LOG).open("a+", encoding="utf-8") as log:
-
-        def follow() -> None:
-            last = False
-            while not last:
-                last = done.wait(1)
-                for line in log.readlines():
-                    logger.info(line.rstrip())
-
-        thread = threading.Thread(target=follow, daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            done.set()
-            thread.join()
+def show_progress(config: RunConfig, entry: Entry) -> None:
+    if not entry.is_validation and entry.step % (SHOW_EVERY * config.log_every):
+        return
+    logger.info(line := describe(entry))
+    if isinstance(config.out, Path):  # an object store cannot append
+        with suppress(OSError), (config.out / LOG).open("a", encoding="utf-8") as log:  # a full disk, say
+            log.write(f"{line}\n")

@@ -15,6 +15,8 @@ from bevinstructor.errors import InputError
 
 logger = logging.getLogger(__name__)
 
+MOST_NODES = 64  # counted on from an autoscaler that has no limit
+
 
 @dataclass(frozen=True)
 class Request:
@@ -68,6 +70,11 @@ def plan_request(workers: int, device: Device, config: ClusterConfig, together: 
     if request.room(nodes) < workers:
         raise InputError(_shortage(request, nodes))
     return request
+
+
+def groups_that_fit(request: Request) -> int:
+    """Of `request.workers` each, on the nodes that there are or may be."""
+    return max(1, max(map(request.room, (present(), _possible(MOST_NODES)))) // request.workers)
 
 
 def wait_for(request: Request, config: ClusterConfig) -> None:

@@ -1,41 +1,30 @@
-"""Training on Ray Train: the workers."""
+"""Training on Ray Train: the workers, and starting them again when one dies."""
 
+import logging
 import os
 import secrets
-import shutil
+import tempfile
+import threading
+from collections.abc import Generator
+from concurrent.futures import Future
+from contextlib import closing
 from typing import Any
 
 import ray
 import ray.train
 import torch
 from ray.train.torch import TorchTrainer, get_device
+from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 
 from bevinstructor.cluster.local import restore_home
-from bevinstructor.cluster.progress import show_progress, write_progress
-from bevinstructor.config import RunConfig
+from bevinstructor.cluster.mailbox import open_mailbox
+from bevinstructor.cluster.preflight import check_nodes
+from bevinstructor.cluster.resources import Request, plan_request, wait_for
 from bevinstructor.errors import InputError
+from bevinstructor.training.journal import Entry
 from bevinstructor.training.plan import Plan
-from bevinstructor.training.run import Record
-from bevinstructor.training.task import VALIDATION
-from bevinstructor.training.tracking import Tracker
 
-SHOW_EVERY = 5  # reports of the training loss
-
-
-def _scaling(config: RunConfig) -> ray.train.ScalingConfig:
-    """A GPU for each worker, or else an equal share of the cores."""
-    cluster = ray.cluster_resources()
-    gpus, cpus = int(cluster.get("GPU", 0)), int(cluster.get("CPU", 0))
-    use_gpu = config.device == "cuda" or (config.device == "auto" and gpus > 0)
-    if config.workers > (have := gpus if use_gpu else cpus):
-        raise InputError(
-            f"workers is {config.workers}, but Ray has {have} {'GPUs' if use_gpu else 'CPUs'}. "
-            f"Lower workers{', or set device=cpu' if use_gpu else ''}."
-        )
-    nodes = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
-    share = max(n for n in range(1, max(nodes) + 1) if n == 1 or sum(cores // n for cores in nodes) >= config.workers)
-    resources = {"CPU": 1, "GPU": 1} if use_gpu else {"CPU": share}
-    return ray.train.ScalingConfig(num_workers=config.workers, use_gpu=use_gpu, resources_per_worker=resources)
+logger = logging.getLogger(__name__)
 
 
 def _work(given: dict[str, Any]) -> None:
@@ -46,35 +35,84 @@ def _work(given: dict[str, Any]) -> None:
         os.environ["LOCAL_RANK"] = str(device.index)  # DeepSpeed picks its GPU by this
     restore_home()
     torch.set_num_threads(given["threads"])
-    tracker = Tracker(plan.config.out, given["record"]) if ray.train.get_context().get_world_rank() == 0 else None
 
-    def report(task: str, step: int, metrics: dict[str, float], samples: list[dict[str, Any]]) -> None:
-        validated = any(name.startswith(VALIDATION) for name in metrics)
-        if tracker:
-            tracker.log(task, step, metrics, samples)
-            if validated or step % (SHOW_EVERY * plan.config.log_every) == 0:
-                write_progress(plan.config.out, task, step, metrics)
-        if validated:
-            ray.train.report({"task": task, "step": step, **metrics})
+    def report(entry: Entry) -> None:
+        if ray.train.get_context().get_world_rank() == 0:
+            # A sweep may stop the run on a validation, so the workers wait for its answer.
+            ray.get(given["mailbox"].send.remote(entry.model_dump_json(), entry.is_validation))
 
-    plan.train(device, report)
-
-
-def run_workers(plan: Plan, record: Record) -> None:
-    resources = _scaling(plan.config)
-    trainer = TorchTrainer(
-        _work,
-        train_loop_config={"plan": plan, "record": record, "threads": resources.resources_per_worker["CPU"]},
-        scaling_config=resources,
-        run_config=ray.train.RunConfig(name=secrets.token_hex(4), storage_path=str(plan.config.out / "ray")),
-    )
     try:
-        with show_progress(plan.config.out):
-            trainer.fit()
-    except ray.train.WorkerGroupError as error:
-        for failure in error.worker_failures.values():
-            if isinstance(failure, InputError):
-                raise InputError(str(failure)) from None
+        plan.train(device, report)
+    except torch.OutOfMemoryError:
+        raise InputError(
+            f"A GPU ran out of memory with batch={plan.config.batch} on {plan.config.workers} worker(s). Raise "
+            "accumulation or workers, or set activation_checkpointing=true, and add resume=true."
+        ) from None
+
+
+def _fit(given: dict[str, Any], request: Request, outcome: Future[None]) -> None:
+    try:
+        with tempfile.TemporaryDirectory() as bookkeeping:  # Ray's own, which resuming never reads
+            TorchTrainer(
+                _work,
+                train_loop_config=given,
+                scaling_config=ray.train.ScalingConfig(
+                    num_workers=request.workers, use_gpu=request.gpu, resources_per_worker=request.bundle
+                ),
+                # Ray would retry a user's mistake, and wait for ever for a node that has gone.
+                run_config=ray.train.RunConfig(
+                    name=secrets.token_hex(4),
+                    storage_path=bookkeeping,
+                    failure_config=ray.train.FailureConfig(controller_failure_limit=0),
+                ),
+            ).fit()
+        outcome.set_result(None)
+    except BaseException as error:
+        outcome.set_exception(error)
+
+
+def _attempt(plan: Plan, request: Request) -> Generator[Entry, None, None]:
+    mailbox, outcome = open_mailbox(), Future[None]()
+    given = {"plan": plan, "mailbox": mailbox, "threads": request.cpus}
+    threading.Thread(target=_fit, args=(given, request, outcome), daemon=True).start()
+    try:
+        while True:
+            ended = outcome.done()
+            if message := ray.get(mailbox.receive.remote(0.2)):
+                yield Entry.model_validate_json(message)
+            elif ended:
+                return outcome.result()
+    except GeneratorExit:
+        ray.kill(mailbox)
+        outcome.exception()  # the workers' resources are free only once Ray Train has seen them fail
         raise
     finally:
-        shutil.rmtree(plan.config.out / "ray", ignore_errors=True)  # Ray's bookkeeping, which resuming never reads
+        ray.kill(mailbox)
+
+
+def run_workers(plan: Plan, together: int = 1) -> Generator[Entry, None, None]:
+    """Yields each report once, as it comes. Closing it stops the workers."""
+    config, seen, failures = plan.config, set(), 0
+    request = plan_request(config.workers, config.device, config.cluster, together)
+    while True:
+        wait_for(request, config.cluster)
+        check_nodes(request, config.out, plan.check_inputs)
+        try:
+            with closing(_attempt(plan, request)) as entries:
+                for entry in entries:
+                    if (key := (entry.task, entry.step, entry.is_validation)) not in seen:
+                        seen.add(key)
+                        failures = 0
+                        yield entry
+            return
+        except ray.train.TrainingFailedError as error:
+            if isinstance(getattr(error, "controller_failure", None), WorkerGroupStartupTimeoutError):
+                logger.info(f"Waiting for other jobs to free {request.workers} x {request.bundle}.")
+                continue
+            for failure in getattr(error, "worker_failures", {}).values():
+                if isinstance(failure, InputError):
+                    raise InputError(str(failure)) from None
+            if (failures := failures + 1) > config.cluster.restarts:
+                raise
+            cause = str(error).strip().splitlines()[-1]
+            logger.warning(f"A worker failed, so all start again from the last checkpoint: {cause:.300}")

@@ -5,9 +5,10 @@ from bevinstructor.config.detector import DetectorConfig, DetectorModelConfig, E
 from bevinstructor.config.run import ClusterConfig, OptimConfig, RunConfig, RuntimeConfig
 from bevinstructor.config.section import Device, Precision, Section
 from bevinstructor.config.speaker import Config, DecodeConfig, GenerateConfig, ModelConfig, TextConfig
+from bevinstructor.config.sweep import Range, SweepConfig
 
 __all__ = [
     "BEVConfig", "BEVShape", "ClusterConfig", "Config", "DecodeConfig", "DetectorConfig", "DetectorModelConfig",
-    "Device", "EvalConfig", "GenerateConfig", "HeadConfig", "ModelConfig", "OptimConfig", "Precision", "RunConfig",
-    "RuntimeConfig", "Section", "TextConfig",
+    "Device", "EvalConfig", "GenerateConfig", "HeadConfig", "ModelConfig", "OptimConfig", "Precision", "Range",
+    "RunConfig", "RuntimeConfig", "Section", "SweepConfig", "TextConfig",
 ]  # fmt: skip

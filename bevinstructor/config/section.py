@@ -23,6 +23,8 @@ def _split_list(value: Any) -> Any:
 
 
 def _place(value: Any) -> Location:
+    if value == "???":
+        raise ValueError("the recipe leaves this to you. Name a folder for it.")
     if not isinstance(value, str | Location):
         raise ValueError(f"{value!r} is no path. Name a folder, in quotes if it looks like a number.")
     return locate(value)

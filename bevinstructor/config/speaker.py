@@ -106,7 +106,17 @@ class WarmupConfig(Section):
 
 class SplitsConfig(Section):
     train: Annotated[tuple[str, ...], Field(min_length=1), Listed] = ("R2R_train",)
+    weights: Annotated[tuple[Positive, ...], Listed] | None = None  # each one's share of the routes; null: by size
     val: str = "R2R_val_seen"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.weights is not None and len(self.weights) != len(self.train):
+            raise ValueError(
+                f"weights has {len(self.weights)} number(s), but train has {len(self.train)} split(s): "
+                f"{', '.join(self.train)}. Give one for each, or set splits.weights=null."
+            )
+        return self
 
 
 class SpeakerValidationConfig(ValidationConfig):

@@ -13,6 +13,7 @@ from bevinstructor.data.packing import Text
 from bevinstructor.data.prompts import Prompter
 from bevinstructor.data.route import Route
 from bevinstructor.data.tensors import Tensors
+from bevinstructor.errors import InputError
 from bevinstructor.text import Lexicon, merge_landmarks, mirror_text
 
 
@@ -33,6 +34,7 @@ class Batch(Tensors):
     text: Tensors
     counts: dict[str, int]  # what each loss is a sum over
     instructions: int
+    names: list[str]
 
     @property
     def inputs(self) -> tuple[Observations, Tensors]:
@@ -47,7 +49,8 @@ class Batch(Tensors):
         depth = observations.depth_UKN
         known = 0 if depth is None else int((depth > 0).sum((1, 2))[observations.panorama_S].sum())
         instructions = sum(len(example.instructions) for example in examples)
-        return cls(observations, text, {"text": tokens, "depth": known}, instructions)
+        names = [f"route {example.route.id} in {example.route.scan}" for example in examples]
+        return cls(observations, text, {"text": tokens, "depth": known}, instructions, names)
 
 
 def training_examples(data: Dataset, config: Config, rank: int, start: int) -> Iterator[list[list[Example]]]:
@@ -56,7 +59,7 @@ def training_examples(data: Dataset, config: Config, rank: int, start: int) -> I
     A step's examples over all workers depend on the seed and the step alone, whatever the number of workers.
     """
     text = config.text
-    stream = data.stream(config.splits.train, config.seed, start * config.batch)
+    stream = data.stream(config.splits.train, config.seed, start * config.batch, config.splits.weights)
     for step in count(start):
         tasks = [True, True]
         if text.tasks == "alternate" and config.model.landmarks:
@@ -85,6 +88,21 @@ def _given_landmarks(own: list[str], others: list[list[str]], text: TextConfig, 
     return rng.choice(others) if rng.random() < 0.7 else merge_landmarks(kept, rng.choice(others))
 
 
+def check_length(tokens: int, text: TextConfig, route: str) -> None:
+    if tokens > text.max_tokens and text.overlong == "error":
+        raise InputError(
+            f"An instruction of route {route} has {tokens} tokens, but text.max_tokens is {text.max_tokens}. "
+            "Raise that, or allow cutting with text.overlong=cut."
+        )
+
+
+def target_tokens(line: str, route: Route, prompter: Prompter, text: TextConfig) -> tuple[int, ...]:
+    """Nothing is cut unless that was allowed, even a text that the survey of a large split passed over."""
+    tokens = prompter.answer(line)
+    check_length(len(tokens), text, route.id)
+    return tokens[: text.max_tokens]
+
+
 def training_texts(
     examples: Sequence[Example], prompter: Prompter, lexicon: Lexicon | None, text: TextConfig
 ) -> list[Text]:
@@ -102,6 +120,6 @@ def training_texts(
             if example.instruction_task:
                 others = [names for names in named if names != own]
                 given = _given_landmarks(own, others, text, rng) if example.seed else []
-                target = prompter.answer(line, text.max_tokens)
+                target = target_tokens(line, route, prompter, text)
                 texts.append(prompter.instruction_task(index, route, given)._replace(target=target))
     return texts

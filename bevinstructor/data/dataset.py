@@ -2,12 +2,14 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property, partial
 from typing import TypeVar
 
 from bevinstructor.data.features import FeatureSpec
 from bevinstructor.data.leaks import refuse_leaks
-from bevinstructor.data.manifest import BoxSplit, Split, read_manifest
+from bevinstructor.data.manifest import BoxSplit, Shard, Split, read_manifest
+from bevinstructor.data.mixing import mix
 from bevinstructor.data.route import Route
 from bevinstructor.data.scene import Scene
 from bevinstructor.data.shards import read_shard, stream_shards
@@ -45,11 +47,14 @@ class Dataset:
         """The scans of every split, of routes or of boxes."""
         return {name: split.scans for name, split in self._all.items()}
 
-    def verify(self, names: Iterable[str]) -> None:
+    def verify(self, names: Iterable[str], hashes: bool = True) -> None:
         """Check these splits' shards by size and hash. The store's arrays are too large to hash at every start."""
-        for name in names:
-            for shard in self._find(self._all, name).shards:
-                shard.read(self.folder)
+
+        def check(shard: Shard) -> None:
+            (shard.read if hashes else shard.check_size)(self.folder)
+
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(check, [shard for name in names for shard in self._find(self._all, name).shards]))
         self.manifest.store.keys.read(self.folder)
         for file in self.manifest.store.arrays.values():
             file.check_size(self.folder)
@@ -62,9 +67,10 @@ class Dataset:
         }
         return splits | {f"store/{name}": file.sha256 for name, file in self.manifest.store.arrays.items()}
 
-    def routes(self, name: str) -> Iterator[Route]:
-        """Each route once, in the order of its file."""
-        shards = self.split(name).shards
+    def routes(self, name: str, only: Iterable[int] | None = None) -> Iterator[Route]:
+        """Each route once, in the order of its file. `only` picks shards by their place."""
+        whole = self.split(name).shards
+        shards = whole if only is None else [whole[index] for index in only]
         return (Route.model_validate_json(sample) for shard in shards for sample in read_shard(self.folder, shard))
 
     def scenes(self, name: str) -> Iterator[Scene]:
@@ -72,12 +78,19 @@ class Dataset:
         shards = self.box_split(name).shards
         return (Scene.model_validate_json(sample) for shard in shards for sample in read_shard(self.folder, shard))
 
-    def stream(self, names: Sequence[str], seed: int, start: int) -> Iterator[bytes]:
-        """The endless training order from position `start`, as JSON, so that a rank decodes only its own share."""
+    def stream(
+        self, names: Sequence[str], seed: int, start: int, weights: Sequence[float] | None = None
+    ) -> Iterator[bytes]:
+        """The endless training order from position `start`, as JSON, so that a rank decodes only its own share.
+
+        Without weights the splits are pooled. With them, each runs through epochs of its own.
+        """
         if not names:
             raise InputError(f"No split to train on was named. Choose from: {', '.join(self._all)}.")
-        shards = [shard for name in names for shard in self._find(self._all, name).shards]
-        return stream_shards(self.folder, shards, seed, start)
+        splits = [self._find(self._all, name).shards for name in names]
+        if weights:
+            return mix([partial(stream_shards, self.folder, shards, seed) for shards in splits], weights, start)
+        return stream_shards(self.folder, [shard for shards in splits for shard in shards], seed, start)
 
     def refuse_leaks(self, train_names: Iterable[str]) -> None:
         training = {name: self._find(self._all, name) for name in train_names}

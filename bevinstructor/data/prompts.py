@@ -48,9 +48,8 @@ class Prompter:
     def decode(self, tokens: Sequence[int]) -> str:
         return " ".join(self._tokenizer.decode(list(tokens), skip_special_tokens=True).split())
 
-    def answer(self, text: str, limit: int | None = None) -> tuple[int, ...]:
-        """Training counts the texts that `limit` cuts before it starts, and refuses them unless that was allowed."""
-        return (*self.encode(f" {text}" if text else ""), self.end)[:limit]
+    def answer(self, text: str) -> tuple[int, ...]:
+        return (*self.encode(f" {text}" if text else ""), self.end)
 
     def _sentence(self, task: str, route: Route) -> tuple[int, ...]:
         return self._start + self.encode(f"Target: {route.target}. {task}" if self._name_target else task)

@@ -34,6 +34,7 @@ class SceneBatch(Tensors):
     patches_UKNF: Tensor
     truth: Truth
     counts: dict[str, int]  # what each loss is a sum over
+    names: list[str]
 
     @property
     def inputs(self) -> tuple[Tensor, Truth]:
@@ -107,7 +108,7 @@ class SceneBatcher:
         truth = Truth(torch.from_numpy(label), torch.from_numpy(box), torch.from_numpy(real), depth_UKN)
         counts = dict.fromkeys(("heat", "seed_box", "score", "box"), int(real.sum()))
         known = 0 if depth is None else int((depth > 0).sum())
-        return SceneBatch(torch.from_numpy(patches), truth, counts | {"depth": known})
+        return SceneBatch(torch.from_numpy(patches), truth, counts | {"depth": known}, [scene.key for scene in scenes])
 
     def _order(self, start: int) -> Iterator[tuple[int, int]]:
         first, skip = divmod(start, len(self.scenes))

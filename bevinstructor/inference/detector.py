@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import torch
 from tqdm import tqdm
@@ -17,6 +16,7 @@ from bevinstructor.inference.saved import DetectorCard, load_weights
 from bevinstructor.models.detection.model import DetectorModel
 from bevinstructor.models.runtime import pick_device, pick_dtype, place
 from bevinstructor.recipes import override
+from bevinstructor.storage import Location
 
 PANORAMAS = 16  # at a time
 
@@ -56,7 +56,7 @@ def _others(keys: list[str], seed: int) -> list[str]:
     return [following[key] for key in keys]
 
 
-def evaluate(model: Path, data: Path, split: str, overrides: Sequence[str] = ()) -> dict[str, float]:
+def evaluate(model: Location, data: Location, split: str, overrides: Sequence[str] = ()) -> dict[str, float]:
     """Average precisions over the split's boxes whose centre is over the BEV, and how many those are."""
     config, card, dataset = override(EvalConfig, {}, overrides, "bev eval"), DetectorCard.read(model), Dataset(data)
     scenes = list(dataset.scenes(split))

@@ -4,7 +4,6 @@ import hashlib
 import logging
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 
@@ -16,18 +15,16 @@ from bevinstructor.data.scene import Scene
 from bevinstructor.errors import InputError
 from bevinstructor.inference.detector import boxes_in_range
 from bevinstructor.inference.saved import DetectorCard
-from bevinstructor.training.plan import absolute, check_agree, check_splits
+from bevinstructor.training.plan import Plan, absolute, check_agree, check_splits
 from bevinstructor.training.task import Report
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class DetectorPlan:
+class DetectorPlan(Plan):
     config: DetectorConfig
     card: DetectorCard
-    identity: dict[str, str]
-    facts: dict[str, Any]
 
     def train(self, device: torch.device, report: Report) -> None:
         from bevinstructor.training.stages import train_detector  # only workers import DeepSpeed
@@ -70,7 +67,7 @@ def make_detector_plan(config: DetectorConfig) -> DetectorPlan:
     config = absolute(config).model_copy(update={"splits": config.splits.model_copy(update={"train": names})})
     for name in filter(None, [*names, config.splits.val]):
         data.box_split(name)
-    identity = check_splits(data, names, config.splits.val)
+    identity = check_splits(data, names, config.splits.val, config.out)
     train, val = split_scenes(config, data)
     boxes_in_range(train, config.model.bev, listing(names))
     boxes_in_range(val, config.model.bev, config.splits.val or "the buildings held out for validation")

@@ -28,7 +28,7 @@ class Engine:
         device: torch.device,
         dtype: torch.dtype,
     ) -> None:
-        self.device = device
+        self.device, self.own_loss_is_finite = device, True
         self.trained = {name: p for name, p in model.named_parameters() if p.requires_grad}
         start = {name: p.detach().float().cpu().clone() for name, p in self.trained.items()}
         groups: dict[tuple[float, float], list[nn.Parameter]] = {}
@@ -82,7 +82,8 @@ class Engine:
             self.deepspeed.backward(passes * sum(weights[name] * mean for name, mean in means.items()))
             for name, mean in means.items():
                 sums[name] += mean.item()
-        return {name: mean for name, mean in total(sums, self.device).items() if counts[name]}
+        self.own_loss_is_finite = all(map(math.isfinite, sums.values()))
+        return {name: mean for name, mean in total(sums, self.device).items() if counts[name] or math.isnan(mean)}
 
     def update(self, rate: float) -> float:
         """Take the step, at `rate` times the peak learning rates. Returns the gradient's norm before clipping."""

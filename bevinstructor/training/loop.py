@@ -3,8 +3,9 @@
 import math
 import random
 import time
+import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from statistics import fmean
@@ -17,8 +18,9 @@ from bevinstructor.config import OptimConfig, RunConfig
 from bevinstructor.errors import InputError
 from bevinstructor.training.checkpoints import Checkpoints, State
 from bevinstructor.training.engine import Engine
-from bevinstructor.training.ranks import total
-from bevinstructor.training.task import VALIDATION, Report, Task
+from bevinstructor.training.journal import VALIDATION, Entry
+from bevinstructor.training.ranks import gather, total
+from bevinstructor.training.task import Batch, Report, Task
 
 T = TypeVar("T")
 
@@ -73,12 +75,34 @@ def _diverged(what: str, task: Task, state: State) -> InputError:
     return InputError(f"Training diverged at {task.name} step {state.step}: {what} is not finite. Lower the rates.")
 
 
+def _bad_loss(task: Task, state: State, parts: Sequence[Batch], own_is_finite: bool) -> InputError:
+    suspects = gather([] if own_is_finite else [name for part in parts for name in part.names])
+    return InputError(
+        f"Training diverged at {task.name} step {state.step + 1}: the loss is not finite. No checkpoint holds that "
+        f"step. Lower the rates, or check the features of its samples: {', '.join(suspects)}."
+    )
+
+
+def _validate(task: Task, state: State, used: float) -> tuple[float, Entry]:
+    task.model.eval()
+    with torch.no_grad():
+        result = task.validate()
+    if not all(map(math.isfinite, result.metrics.values())):
+        raise _diverged("a validation result", task, state)
+    metrics = {VALIDATION + name: value for name, value in (result.metrics | {"budget_used": min(1.0, used)}).items()}
+    return result.score, Entry(task=task.name, step=state.step, metrics=metrics, samples=result.samples)
+
+
 def fit(
     task: Task, engine: Engine, budget: Budget, config: RunConfig, checkpoints: Checkpoints, report: Report
 ) -> State:
-    state, meter, skips = checkpoints.state(), _Meter(), 0
+    state, meter, skips = checkpoints.agreed_state(), _Meter(), 0
+    unsaved: list[Entry] = []
     if state.step:
         checkpoints.restore(engine, state)
+    elif config.init:  # the figure that fine-tuning has to beat
+        unsaved.append(_validate(task, state, 0.0)[1])
+        report(unsaved[-1])
     batches = task.batches(state.step)
     if engine.device.type != "cpu":  # on a CPU, a second thread only takes cores from the step
         batches = _one_ahead(batches)
@@ -91,6 +115,8 @@ def fit(
         parts = next(batches)
         waited = time.monotonic() - began
         losses = engine.accumulate(parts, task.loss_weights)
+        if not all(map(math.isfinite, losses.values())):
+            raise _bad_loss(task, state, parts, engine.own_loss_is_finite)
         rate = rate_at(budget.used(state.step + 0.5, state.seconds), config.optim)
         norm = engine.update(rate)
         state.step += 1
@@ -102,31 +128,28 @@ def fit(
         now = time.monotonic()
         times = {"seconds": now - began, "waited": waited, "elapsed": now - clock}
         work = {f"speed/{name}": sum(part.work[name] for part in parts) for name in parts[0].work}
+        work["order"] = sum(zlib.crc32(name.encode()) for part in parts for name in part.names)
         # Every rank takes rank 0's clock, so that all stop at the same step.
         shared = total(work | {name: value * (rank == 0) for name, value in times.items()}, engine.device)
         state.seconds, clock = state.seconds + shared.pop("elapsed"), now
-        state.done = budget.used(state.step, state.seconds) >= 1
+        state.order = zlib.crc32(str(int(shared.pop("order"))).encode(), state.order)
+        state.done = (used := budget.used(state.step, state.seconds)) >= 1
         meter.add(shared | {"train/rate": rate})
         if not skips:
             meter.add({"train/grad_norm": norm} | {f"train/{name}_loss": loss for name, loss in losses.items()})
 
         if state.done or state.step % config.log_every == 0:
-            report(
-                task.name,
-                state.step,
-                meter.take() | ({"train/skipped_steps": state.skipped} if state.skipped else {}),
-                [],
-            )
-        validating = state.done or state.step % config.validation.every == 0
-        if validating:
-            task.model.eval()
-            with torch.no_grad():
-                result = task.validate()
-            if not all(map(math.isfinite, result.metrics.values())):
-                raise _diverged("a validation result", task, state)
-            if state.best_score is None or result.score >= state.best_score:
-                state.best_step, state.best_score = state.step, result.score
-            report(task.name, state.step, {VALIDATION + name: v for name, v in result.metrics.items()}, result.samples)
+            metrics = meter.take() | ({"train/skipped_steps": state.skipped} if state.skipped else {})
+            unsaved.append(Entry(task=task.name, step=state.step, metrics=metrics))
+            report(unsaved[-1])
+        if validating := state.done or state.step % config.validation.every == 0:
+            score, validation = _validate(task, state, used)
+            unsaved.append(validation)
+            if state.best_score is None or score >= state.best_score:
+                state.best_step, state.best_score = state.step, score
         if validating or state.step % config.checkpoint_every == 0:
-            checkpoints.save(engine, task, state)
+            checkpoints.save(engine, task, state, unsaved)
+            unsaved.clear()
+        if validating:  # after the checkpoint, since a sweep may stop the run on it
+            report(validation)
     return state

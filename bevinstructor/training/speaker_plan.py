@@ -1,41 +1,42 @@
 """Everything about a speaker's run that can be checked or counted before any weights load."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import torch
 
 from bevinstructor.config import Config
 from bevinstructor.data.bev_cache import BEVCache
 from bevinstructor.data.dataset import Dataset
-from bevinstructor.data.prompts import Prompter
 from bevinstructor.errors import InputError
 from bevinstructor.files import sha256
 from bevinstructor.inference.caching import open_cache
-from bevinstructor.inference.saved import WEIGHTS, AnyCard, Card, check_route
+from bevinstructor.inference.saved import WEIGHTS, AnyCard, Card
 from bevinstructor.models.base import Base
 from bevinstructor.models.bev.grid import Sightlines
-from bevinstructor.text import Lexicon, mirror_text
-from bevinstructor.training.plan import absolute, check_agree, check_splits
+from bevinstructor.recipes import NOT_SHAPE
+from bevinstructor.storage import Location
+from bevinstructor.text import Lexicon
+from bevinstructor.training.plan import Plan, absolute, check_agree, check_splits
+from bevinstructor.training.survey import Survey
 from bevinstructor.training.task import Report
 
 logger = logging.getLogger(__name__)
 
-# Model settings that may differ between a saved model and a run that starts from it.
-FREE_TO_CHANGE = {"llm", "feature_dropout", "dropout", "landmarks", "name_target", "bev.frozen", "bev.depth_loss"}
-
 
 @dataclass(frozen=True)
-class SpeakerPlan:
+class SpeakerPlan(Plan):
     config: Config
     card: Card
     common_tokens: list[int]  # the warm-up decoder's vocabulary
-    identity: dict[str, str]
-    facts: dict[str, Any]
+
+    def check_inputs(self) -> None:
+        super().check_inputs()
+        config = self.config
+        self.card.check_base(Base.find(config.model.llm), config.out)
+        if config.bev_init:
+            AnyCard.read(config.bev_init)
+        cache_of(config, Dataset(config.data), None)
 
     def train(self, device: torch.device, report: Report) -> None:
         from bevinstructor.training.stages import train_speaker  # only workers import DeepSpeed
@@ -65,16 +66,15 @@ def _resolve(config: Config, data: Dataset) -> Config:
         logger.info("The frozen BEV encoder runs at every step. `bev cache` and bev_cache= would save that time.")
     if bev.enabled and data.features.patches:
         Sightlines(bev, data.features.patches.rig)  # refuses a grid that no camera sees
-    llm = str(Path(model.llm).resolve()) if Path(model.llm).is_dir() else model.llm
-    return absolute(config).model_copy(update={"model": model.model_copy(update={"bev": bev, "llm": llm})})
+    return absolute(config.model_copy(update={"model": model.model_copy(update={"bev": bev})}))
 
 
 def _check_start(config: Config, data: Dataset, base: Base) -> list[str]:
     """Returns the buildings that the models which the run starts from were trained in."""
-    cards: dict[Path, AnyCard] = {}
+    cards: dict[Location, AnyCard] = {}
     if folder := config.init:
         cards[folder] = speaker = Card.read(folder)
-        check_agree(config.model.model_dump(), speaker.model.model_dump(), folder, FREE_TO_CHANGE)
+        check_agree(config.model.model_dump(), speaker.model.model_dump(), folder, NOT_SHAPE)
         speaker.check_features(data, folder)
         speaker.check_base(base, folder)
     if folder := config.bev_init:
@@ -98,38 +98,10 @@ def _frozen_hash(config: Config) -> dict[str, str]:
     return {"sha256/frozen_bev": sha256(source / WEIGHTS)} if source and config.model.bev.frozen else {}
 
 
-class _Survey:
-    """One pass over the routes, which checks each and counts the training text's tokens."""
-
-    def __init__(self, config: Config, data: Dataset, prompter: Prompter) -> None:
-        self.config, self.data, self.prompter = config, data, prompter
-        self.tokens, self.cut = Counter[int](), 0
-
-    def instructions(self, split: str, training: bool) -> Iterator[str]:
-        text = self.config.text
-        for route in self.data.routes(split):
-            check_route(route, self.config.model, split)
-            if not route.instructions:
-                raise InputError(f"Route {route.id} of {split} has no instructions. Remove it, or use another split.")
-            for line in route.instructions:
-                forms = {line, mirror_text(line)} if training and text.mirror else {line}
-                answers = [self.prompter.answer(form) for form in forms]
-                if (length := max(map(len, answers))) > text.max_tokens:
-                    if text.overlong == "error":
-                        raise InputError(
-                            f"An instruction of route {route.id} in {split} has {length} tokens, but text.max_tokens "
-                            f"is {text.max_tokens}. Raise that, or allow cutting with text.overlong=cut."
-                        )
-                    self.cut += 1
-                if training:
-                    self.tokens.update({token for answer in answers for token in answer})
-                yield line
-
-
 def make_plan(config: Config) -> SpeakerPlan:
     data, splits = Dataset(config.data), config.splits
     buildings = {scan for name in splits.train for scan in data.split(name).scans}
-    hashes = check_splits(data, splits.train, splits.val)
+    hashes = check_splits(data, splits.train, splits.val, config.out)
     config = _resolve(config, data)
     model = config.model
     base = Base.find(model.llm)
@@ -141,20 +113,22 @@ def make_plan(config: Config) -> SpeakerPlan:
     buildings.update(_check_start(config, data, base))
     cache_of(config, data, None)  # only the workers know the run's precision
 
-    survey = _Survey(config, data, base.prompter)
+    survey = Survey(config, data, base.prompter)
     lexicon = Lexicon.fit(line for split in splits.train for line in survey.instructions(split, training=True))
     for _ in survey.instructions(splits.val, training=False):
         pass
     if survey.cut:
-        logger.warning(f"{survey.cut} instructions are cut to text.max_tokens={config.text.max_tokens}.")
+        logger.warning(
+            f"{survey.cut} of {survey.read} instructions read are cut to text.max_tokens={config.text.max_tokens}."
+        )
     card = Card(
         model=model,
         decode=config.decode,
         base_fingerprint=base.fingerprint,
         features=data.features,
-        lexicon=lexicon,
+        lexicon=Card.read(config.init).lexicon if config.init else lexicon,
         buildings=sorted(buildings),
     )
     common = sorted(token for token, count in survey.tokens.items() if count >= 3)
     identity = {"base_fingerprint": card.base_fingerprint} | hashes | _frozen_hash(config)
-    return SpeakerPlan(config, card, common, identity, {"cut_instructions": survey.cut})
+    return SpeakerPlan(config, card, identity, {"cut_instructions": survey.cut}, common)

@@ -1,24 +1,21 @@
 """The speaker's two stages as tasks: the encoder's warm-up, and the whole model."""
 
-import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from bevinstructor.data.batches import Batch, Example, training_examples, training_texts
+from bevinstructor.data.batches import Batch, Example, target_tokens, training_examples, training_texts
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.observations import observe
 from bevinstructor.data.packing import pack
 from bevinstructor.data.tensors import Tensors
-from bevinstructor.evaluation.overlap import overlap_scores
-from bevinstructor.evaluation.turns import turn_accuracy
-from bevinstructor.inference.saved import WEIGHTS
+from bevinstructor.inference.saved import WEIGHTS, write_tensors
 from bevinstructor.inference.speaker import Speaker
+from bevinstructor.inference.validation import sample_routes, text_scores
 from bevinstructor.models.base import Base
 from bevinstructor.models.queries import RouteTokens
 from bevinstructor.models.speaker import SpeakerModel
@@ -42,9 +39,7 @@ class RouteTask(ABC):
         self.cache = cache_of(self.config, self.data, dtype)
         self.prompter = base.prompter.naming_targets(self.config.model.name_target)
         self.loss_weights: Mapping[str, float] = {"text": 1.0, "depth": self.config.model.bev.depth_loss}
-        routes = list(self.data.routes(self.config.splits.val))
-        random.Random(0).shuffle(routes)
-        self.val_routes = routes[: self.config.validation.routes]
+        self.val_routes = sample_routes(self.data, self.config.splits.val, self.config.validation.routes)
 
     @abstractmethod
     def _text(self, examples: Sequence[Example]) -> tuple[Tensors, int]:
@@ -87,9 +82,9 @@ class WarmupTask(RouteTask):
         return self.config.warmup.lr
 
     def _text(self, examples: Sequence[Example]) -> tuple[Tensors, int]:
-        limit = self.config.text.max_tokens
+        prompter, text = self.prompter, self.config.text
         texts = [
-            (index, [self.words.get(token, RARE) for token in self.prompter.answer(line, limit)])
+            (index, [self.words.get(token, RARE) for token in target_tokens(line, example.route, prompter, text)])
             for index, example in enumerate(examples)
             for line in example.instructions
         ]
@@ -102,7 +97,7 @@ class WarmupTask(RouteTask):
     def save(self, folder: Path, trained: Mapping[str, Tensor]) -> None:
         folder.mkdir()
         encoder = self.model.get_submodule("encoder").named_parameters("encoder")
-        save_file(_with_frozen(dict(encoder), trained), folder / WEIGHTS)
+        write_tensors(folder / WEIGHTS, _with_frozen(dict(encoder), trained))
 
 
 class SpeakerTask(RouteTask):
@@ -128,13 +123,7 @@ class SpeakerTask(RouteTask):
         metrics = self._losses()
         routes = self.val_routes
         said = gather(self.speaker.describe(own_share(routes), self.data, self.config.decode, cache=self.cache))
-        texts = [description.text for description in said]
-        metrics |= overlap_scores(texts, [route.instructions for route in routes])
-        paths = [[step.position for step in route.steps] for route in routes]
-        right, judged = turn_accuracy(
-            texts, paths, [route.steps[0].heading for route in routes], [route.goal for route in routes]
-        )
-        metrics |= {"turns_judged": judged, **({"turn_accuracy": right / judged} if judged else {})}
+        metrics |= text_scores(routes, [description.text for description in said])
         samples = [
             {"route": route.id, "landmarks": one.landmarks, "instruction": one.text, "references": route.instructions}
             for route, one in zip(routes[:SAMPLES], said, strict=False)

@@ -2,23 +2,23 @@
 
 import gc
 import math
-import shutil
-from pathlib import Path
 
 import torch
 import torch.distributed as dist
 
 from bevinstructor.config import RunConfig
-from bevinstructor.files import staged
+from bevinstructor.files import copy_files, staged
 from bevinstructor.inference.saved import BEV, load_weights
 from bevinstructor.models.attention import set_recompute
 from bevinstructor.models.base import Base
 from bevinstructor.models.runtime import pick_dtype
+from bevinstructor.storage import Location
 from bevinstructor.training.checkpoints import Checkpoints, State
 from bevinstructor.training.detector_plan import DetectorPlan
 from bevinstructor.training.detector_task import DetectorTask
 from bevinstructor.training.engine import Engine
 from bevinstructor.training.loop import Budget, fit
+from bevinstructor.training.run import has_model
 from bevinstructor.training.speaker_plan import SpeakerPlan
 from bevinstructor.training.speaker_tasks import SpeakerTask, WarmupTask
 from bevinstructor.training.task import Report, Task
@@ -27,25 +27,21 @@ from bevinstructor.training.task import Report, Task
 def _run(task: Task, budget: Budget, config: RunConfig, device: torch.device, report: Report) -> State:
     set_recompute(task.model, config.activation_checkpointing)
     engine = Engine(task.model, task.learning_rate, config, device, pick_dtype(config.precision, device))
-    state = fit(task, engine, budget, config, _checkpoints(config, task.name), report)
+    state = fit(task, engine, budget, config, Checkpoints.of(config.out, task.name), report)
     engine.deepspeed.destroy()
     return state
 
 
-def _checkpoints(config: RunConfig, task: str) -> Checkpoints:
-    return Checkpoints(config.out / "checkpoints" / task)
-
-
-def _publish(config: RunConfig, best: Path) -> None:
-    if dist.get_rank() == 0 and not (config.out / "model").exists():
+def _publish(config: RunConfig, best: Location) -> None:
+    if dist.get_rank() == 0 and not has_model(config.out):
         with staged(config.out / "model") as partial:
-            shutil.copytree(best, partial)
+            copy_files(best.iterdir(), partial)
 
 
 def train_detector(plan: DetectorPlan, device: torch.device, report: Report) -> None:
     config = plan.config
-    checkpoints = _checkpoints(config, DetectorTask.name)
-    if not (state := checkpoints.state()).done:
+    checkpoints = Checkpoints.of(config.out, DetectorTask.name)
+    if not (state := checkpoints.agreed_state()).done:
         torch.manual_seed(config.seed)
         task = DetectorTask(plan)
         if config.init:
@@ -60,9 +56,9 @@ def train_speaker(plan: SpeakerPlan, device: torch.device, report: Report) -> No
     dtype, base = pick_dtype(config.precision, device), Base.find(config.model.llm)
     plan.card.check_base(base, config.out)
     seconds = 60 * (config.minutes or math.inf)
-    warmup, speaker = _checkpoints(config, WarmupTask.name), _checkpoints(config, SpeakerTask.name)
+    warmup, speaker = Checkpoints.of(config.out, WarmupTask.name), Checkpoints.of(config.out, SpeakerTask.name)
 
-    warmed = warmup.state()
+    warmed = warmup.agreed_state()
     if config.warmup.steps and not config.init and not warmed.done:
         torch.manual_seed(config.seed)
         first = WarmupTask(plan, base, device, dtype)
@@ -72,7 +68,7 @@ def train_speaker(plan: SpeakerPlan, device: torch.device, report: Report) -> No
         del first
         gc.collect()  # the engine is in reference cycles, and the language model needs its memory
 
-    state = speaker.state()
+    state = speaker.agreed_state()
     if not state.done:
         torch.manual_seed(config.seed)
         second = SpeakerTask(plan, base, device, dtype)

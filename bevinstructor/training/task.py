@@ -8,13 +8,14 @@ from typing import Any, Protocol, Self
 import torch
 from torch import Tensor, nn
 
-# Given the task's name, the step, the metrics and any samples. A validation's metrics all start with VALIDATION.
-Report = Callable[[str, int, dict[str, float], list[dict[str, Any]]], None]
-VALIDATION = "val/"
+from bevinstructor.training.journal import Entry
+
+Report = Callable[[Entry], None]
 
 
 class Batch(Protocol):
     counts: dict[str, int]  # what each loss is a sum over
+    names: list[str]  # of its samples
 
     @property
     def inputs(self) -> Sequence[Any]:

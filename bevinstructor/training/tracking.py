@@ -1,84 +1,166 @@
-"""MLflow."""
+"""One run's log in MLflow, which never holds training up, and never gets a step twice."""
 
 import logging
-import os
-import re
+import tempfile
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
 
-from bevinstructor.errors import InputError
+from bevinstructor.files import copy_files
 from bevinstructor.recipes import flatten
-from bevinstructor.training.run import Record
+from bevinstructor.storage import Location
+from bevinstructor.training.journal import Entry, metric_name, read_journal
+from bevinstructor.training.mlflow_store import Metric, Param, Store, open_store
+from bevinstructor.training.run import Record, has_progress
 
-os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # read when MLflow is imported
+logger = logging.getLogger(__name__)
 
-from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
-from mlflow.exceptions import MlflowException
-from sqlalchemy.exc import SQLAlchemyError
-
-
-def tracking_uri(uri: str | None) -> str | None:
-    """The store that the user chose, if any, in a form that holds in any working directory."""
-    uri = uri or os.environ.get("MLFLOW_TRACKING_URI")
-    if uri and urlsplit(uri).password:
-        raise InputError(
-            "The MLflow address holds a password, which would be saved with the run. Take it out, and set "
-            "MLFLOW_TRACKING_PASSWORD or the database's own variable, such as PGPASSWORD."
-        )
-    if uri and uri.startswith("sqlite:///"):
-        return f"sqlite:///{Path(uri.removeprefix('sqlite:///')).resolve()}"
-    return uri
+RETRY_S = 5.0
+PATIENCE_S = 60.0  # for a store that is down when the work has ended
 
 
 class Tracker:
-    """One run's log. Only the driver and rank 0 hold one."""
+    """Holds what is reported until the store has taken it."""
 
-    def __init__(self, out: Path, record: Record) -> None:
-        logging.getLogger("mlflow").setLevel(logging.WARNING)
-        self.out, self.record = out.resolve(), record
-        self.uri = record.mlflow_uri or f"sqlite:///{quote(str(self.out / 'mlflow.db'))}"
+    def __init__(
+        self,
+        store: Store,
+        out: Location,
+        record: Record,
+        facts: Mapping[str, Any],
+        tags: Mapping[str, str] | None = None,
+        init_run: str | None = None,
+    ) -> None:
+        self.store, self.out, self.record = store, out, record
+        self._facts, self._tags, self._init_run = facts, {"mlflow.runName": out.name, **(tags or {})}, init_run
+        self._opened = False
+        self._logged: dict[str, set[int]] = {}
+        self._waiting = read_journal(out)  # what an outage or a crash may have kept from the store
+        self._files: list[tuple[Location, str | None]] = [(out / "config.yaml", None)]
+        self._status: str | None = None
+        self._wake = threading.Event()
+
+    @cached_property
+    def client(self) -> Any:
+        return self.store.client()
+
+    @property
+    def run(self) -> str | None:
+        return self.record.mlflow_run
+
+    def _open(self) -> None:
+        """Create the folder's MLflow run, or reopen the one that it has."""
+        store, record = self.store, self.record
+        store.end_run(record.replaces, "KILLED")
+        if not store.has_run(record.mlflow_run):
+            record.mlflow_run = store.create_run(record.config["mlflow"]["experiment"], self._tags)
+            record.write(self.out)
+        assert self.run
+        self.client.update_run(self.run, "RUNNING")
+        values, known = flatten(record.config) | record.identity | dict(self._facts), self.client.get_run(self.run)
+        params = [Param(key, str(value)) for key, value in values.items() if key not in known.data.params]
+        self.client.log_batch(self.run, params=params)
+        if self._init_run:
+            store.link_runs(self._init_run, self.run)
+        store.write_back()
+        self._opened = True
+
+    def check(self) -> None:
+        """A new run needs its store to answer. One that has trained goes on without it."""
+        if not (self.run and has_progress(self.out)):
+            with self.store.errors():
+                self.flush()
+
+    def log(self, entries: Iterable[Entry]) -> None:
+        self._waiting.extend(entries)
+        self._wake.set()
+
+    def attach(self, path: Location, name: str | None = None) -> None:
+        """A file, or a folder's files under `name`."""
+        self._files.append((path, name))
+
+    def _is_new(self, key: str, step: int) -> bool:
+        if key not in self._logged:
+            self._logged[key] = {metric.step for metric in self.client.get_metric_history(self.run, key)}
+        return step not in self._logged[key]
+
+    def flush(self) -> None:
+        if not self._opened:
+            self._open()
+        while entries := self._waiting[:100]:
+            new: dict[tuple[str, int], Metric] = {}
+            for entry in entries:
+                keys = {f"{entry.task}/{name}": value for name, value in entry.metrics.items()}
+                fresh = {key: value for key, value in keys.items() if self._is_new(key, entry.step)}
+                new |= {(key, entry.step): Metric(key, x, entry.time_ms, entry.step) for key, x in fresh.items()}
+                if fresh and entry.samples and self.store.keeps_files:
+                    name = f"samples/{entry.task}-{entry.step:08d}.json"
+                    self.client.log_dict(self.run, {"samples": entry.samples}, name)
+            self.client.log_batch(self.run, metrics=list(new.values()))
+            for key, step in new:
+                self._logged[key].add(step)
+            del self._waiting[: len(entries)]
+        while self._files and self.store.keeps_files:
+            path, folder = self._files[0]
+            with tempfile.TemporaryDirectory() as scratch:
+                copy_files(path.iterdir() if path.is_dir() else [path], Path(scratch))
+                self.client.log_artifacts(self.run, scratch, folder)
+            del self._files[0]
+
+    def settle(self, status: str, tags: Mapping[str, str]) -> None:
+        """Send everything now, for a run that has already ended."""
+        ended = self.client.get_run(self.run).info if self.store.has_run(self.run) else None
+        self.flush()
+        for key, value in tags.items():
+            self.client.set_tag(self.run, key, value)
+        self.client.set_terminated(self.run, status, ended.end_time if ended and ended.status == status else None)
+
+    def _send(self) -> None:
+        down = False
+        while True:
+            self._wake.wait(RETRY_S)
+            self._wake.clear()
+            status = self._status
+            try:
+                self.flush()
+                if status:
+                    self.client.set_terminated(self.run, status)
+                    return
+                down = False
+            except Exception as error:  # whatever the store, its files' store or the network may raise
+                if not down:
+                    logger.warning(f"MLflow does not answer, so its reports are kept for later: {error!s:.200}")
+                down = True
+                time.sleep(RETRY_S)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Sends in the background, and ends the run with the status that the block earns."""
+        sender = threading.Thread(target=self._send, daemon=True)
+        sender.start()
+        self._wake.set()
+        status = "KILLED"
         try:
-            self.client = MlflowClient(self.uri)
-            self.client.search_experiments(max_results=1)
-        except (MlflowException, SQLAlchemyError, ImportError, OSError) as error:
-            raise InputError(f"Cannot open the MLflow store {self.uri}. Check mlflow.uri.\n{error}") from None
-
-    def start(self, experiment: str, facts: Mapping[str, Any]) -> None:
-        """Create the MLflow run, or reopen the one that this folder already has."""
-        record = self.record
-        if record.mlflow_run:
-            self.client.update_run(record.mlflow_run, "RUNNING")
-            return
-        if found := self.client.get_experiment_by_name(experiment):
-            experiment_id = found.experiment_id
-        else:
-            artifacts = None if record.mlflow_uri else (self.out / "mlflow_artifacts").as_uri()
-            experiment_id = self.client.create_experiment(experiment, artifacts)
-        record.mlflow_run = self.client.create_run(experiment_id, run_name=self.out.name).info.run_id
-        values = flatten(record.config) | record.identity | dict(facts)
-        self.client.log_batch(record.mlflow_run, params=[Param(key, str(value)) for key, value in values.items()])
-        self.client.log_artifact(record.mlflow_run, str(self.out / "config.yaml"))
-        record.write(self.out)
-
-    def log(self, prefix: str, step: int, metrics: Mapping[str, float], samples: list[dict[str, Any]]) -> None:
-        now = int(time.time() * 1000)
-        rows = [Metric(f"{prefix}/{name}", float(value), now, step) for name, value in metrics.items()]
-        self.client.log_batch(self.record.mlflow_run, metrics=rows)
-        if samples:
-            self.client.log_dict(self.record.mlflow_run, {"samples": samples}, f"samples/{prefix}-{step:08d}.json")
-
-    def log_model(self, folder: Path) -> None:
-        self.client.log_artifacts(self.record.mlflow_run, str(folder), "model")
-
-    def end(self, status: str) -> None:
-        self.client.set_terminated(self.record.mlflow_run, status)
+            yield
+            status = "FINISHED"
+        except Exception:
+            status = "FAILED"
+            raise
+        finally:
+            self._status = status
+            self._wake.set()
+            sender.join(PATIENCE_S if status == "FINISHED" else 2 * RETRY_S)
+            if sender.is_alive():
+                logger.warning("MLflow lacks the last reports. Once it is back, repeat the command with resume=true.")
 
 
-def log_scores(run: Path, name: str, metrics: dict[str, float]) -> None:
+def log_scores(run: Location, name: str, metrics: dict[str, float]) -> None:
     """Add a predictions file's scores to the MLflow run of the training folder `run`."""
-    safe = re.sub(r"[^\w-]", "_", name)
-    Tracker(run, Record.read(run)).log(f"score/{safe}", 0, metrics, [])
+    record, prefix = Record.read(run), f"score/{metric_name(name.replace('.', '_'))}"
+    with open_store(run, record.mlflow_uri) as store, store.errors():
+        rows = [Metric(f"{prefix}/{key}", float(value), int(time.time() * 1000), 0) for key, value in metrics.items()]
+        store.client().log_batch(record.mlflow_run, metrics=rows)

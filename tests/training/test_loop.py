@@ -21,10 +21,10 @@ CPU = torch.device("cpu")
 def run(plan, stop_at=None):
     reports = []
 
-    def report(task, step, metrics, samples):
-        if (task, step) == stop_at:
+    def report(entry):
+        if (entry.task, entry.step) == stop_at:
             raise KeyboardInterrupt
-        reports.append((task, step, metrics))
+        reports.append((entry.task, entry.step, entry.metrics))
 
     train_speaker(plan, CPU, report)
     return reports
@@ -84,7 +84,7 @@ def test_the_best_model_is_kept_beside_the_latest_state(plan_for, tmp_path):
 
     task.validate = validate
     fit_task(task, torch.float32, 9, tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"best-00000006", "step-00000009"}
+    assert {path.name for path in tmp_path.iterdir()} == {"best-00000006", "step-00000009", "reports"}
     saved = load_file(tmp_path / "best-00000006" / "model.safetensors")["language.layers.2.prompt.gate"]
     assert [torch.equal(saved, gate) for gate in gates] == [False, True, False]
 

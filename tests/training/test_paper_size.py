@@ -31,7 +31,7 @@ def test_a_training_step_at_the_papers_widths():
     gate.data.fill_(0.5)
     engine = Engine(model, lambda _: config.optim.lr, config, torch.device("cpu"), torch.bfloat16)
     before, text = encoder.detach().clone(), pack([Text(0, (1, 2), (3,), tuple(range(4, 36)))], 1)
-    loss = engine.accumulate([Batch(random_route(), text, {"text": 32}, 1)], {"text": 1.0})["text"]
+    loss = engine.accumulate([Batch(random_route(), text, {"text": 32}, 1, ["random"])], {"text": 1.0})["text"]
     assert loss == pytest.approx(math.log(32_000), abs=2)
     assert engine.update(1.0) > 0
     assert not torch.equal(encoder, before)
