@@ -3,7 +3,7 @@ BIN := .venv/bin
 TORCH := torch==2.13.0
 MODEL := HuggingFaceTB/SmolLM2-135M
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-cluster lint
 
 setup: .venv/installed
 	$(BIN)/python -c 'from bevinstructor.models.base import Base; Base.find("$(MODEL)")'
@@ -24,6 +24,10 @@ demo: setup
 
 test: setup
 	HF_HUB_OFFLINE=1 $(BIN)/pytest
+
+# The S3 tests are skipped unless SeaweedFS's `weed` is on PATH.
+test-cluster: setup
+	HF_HUB_OFFLINE=1 $(BIN)/pytest -m cluster
 
 lint: .venv/installed
 	$(BIN)/ruff check .
