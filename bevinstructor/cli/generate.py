@@ -9,10 +9,11 @@ def generate(
     data: Annotated[Path, typer.Option(help="A folder that `prepare` wrote.")],
     split: Annotated[str, typer.Option(help="Named after its routes file, such as R2R_val_unseen.")],
     out: Annotated[Path, typer.Option(help="The JSON file to write.")],
-    overrides: Annotated[list[str] | None, typer.Argument(help="Such as strategy=beam refine=2.")] = None,
+    overrides: Annotated[list[str] | None, typer.Argument(help="Such as refine=2, or workers=8 for Ray.")] = None,
 ) -> None:
     """Write an instruction for every route of a split."""
-    from bevinstructor.inference.generate import generate as run
+    from bevinstructor.cluster.generate import generate as run
+    from bevinstructor.storage import locate
 
-    descriptions = run(model, data, split, out, overrides or [])
-    typer.echo(f"Wrote {len(descriptions)} instructions to {out}.")
+    count = run(model, data, split, out, overrides or [])
+    typer.echo(f"Wrote {count} instructions to {locate(out)}.")

@@ -6,7 +6,8 @@ from safetensors.torch import load_file, save_file
 
 from bevinstructor.config import DecodeConfig
 from bevinstructor.errors import InputError
-from bevinstructor.inference.generate import generate, provenance_path
+from bevinstructor.inference.generate import generate
+from bevinstructor.inference.output import provenance_path
 from bevinstructor.prepare.build import prepare
 from tests import tiny
 
