@@ -17,6 +17,7 @@ import time
 from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
+from statistics import fmean
 
 import psutil
 import torch
@@ -97,12 +98,14 @@ def measure_training(settings: list[str], out: Path) -> dict[str, float]:
     settings = [*settings, f"steps={10**6}", f"checkpoint_every={STEPS}", "log_every=1", "validation.routes=8"]
     train_until(STEPS + 1, settings)
     with closing(sqlite3.connect(out / "mlflow.db")) as store:
-        query = "SELECT AVG(value) FROM metrics WHERE key = 'speaker/speed/data_wait_share'"  # a value a step
-        [share] = store.execute(query).fetchone()
+        query = "SELECT value FROM metrics WHERE key = 'speaker/speed/data_wait_share' ORDER BY step"
+        first, *others = (share for (share,) in store.execute(query))
+    # The first step reads a window of shards, as only one step in a thousand does.
+    waits = {"data_wait_share": fmean(others), "first_step_wait_share": first}
     latest = max(out.glob("checkpoints/speaker/step-*"))
     deep = latest.rename(latest.with_name(f"step-{DEEP_STEP:08d}"))
     write_json(deep / "state.json", read_json(deep / "state.json") | {"step": DEEP_STEP})
-    return {"data_wait_share": share, "resume_s": train_until(DEEP_STEP + 1, [*settings, "resume=true"])}
+    return waits | {"resume_s": train_until(DEEP_STEP + 1, [*settings, "resume=true"])}
 
 
 def main() -> None:
