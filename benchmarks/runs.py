@@ -41,6 +41,7 @@ def trained(
 ) -> tuple[Path, Path, float]:
     """The model, its run's folder beside the data, and the minutes that it trained for."""
     config = load(recipe, [*settings, "resume=true", "out=."])
-    run = config.data.with_name(f"run-{digest(config.model_dump(mode='json'))}")
-    model = run / "model" if (run / "model").exists() else train(config.model_copy(update={"out": run}))
+    run = Path(str(config.data)).with_name(f"run-{digest(config.model_dump(mode='json'))}")
+    if not (model := run / "model").exists():
+        train(config.model_copy(update={"out": run}))
     return model, run, sum(read_json(path)["seconds"] for path in run.glob("checkpoints/*/step-*/state.json")) / 60

@@ -109,6 +109,7 @@ def run_search(shared: Shared) -> None:
     beside = {"memory": 1e6, f"node:{ray.util.get_node_ip_address()}": 0.001}
     scheduler = Halving(shared)
     os.environ.setdefault("TUNE_DISABLE_AUTO_CALLBACK_LOGGERS", "1")
+    os.environ.setdefault("RAY_AIR_NEW_OUTPUT", "0")  # the new output prints a banner whatever the verbosity
     logging.getLogger("ray.tune").setLevel(logging.ERROR)
     tune.Tuner(
         tune.with_resources(tune.with_parameters(Trainable, shared=shared), tune.PlacementGroupFactory([beside])),

@@ -32,6 +32,7 @@ class Prompter:
         # Given a config but no vocabulary, transformers builds a tokenizer that drops every word.
         if self.end is None or self.decode(self.encode(LANDMARK_TASK)) != LANDMARK_TASK:
             raise broken
+        self._tasks = {task: self._start + self.encode(task) for task in (LANDMARK_TASK, INSTRUCTION_TASK)}
 
     def naming_targets(self, named: bool) -> "Prompter":
         """The same tokenizer, with task sentences that start with the route's target, or that do not."""
@@ -52,7 +53,7 @@ class Prompter:
         return (*self.encode(f" {text}" if text else ""), self.end)
 
     def _sentence(self, task: str, route: Route) -> tuple[int, ...]:
-        return self._start + self.encode(f"Target: {route.target}. {task}" if self._name_target else task)
+        return self._start + self.encode(f"Target: {route.target}. {task}") if self._name_target else self._tasks[task]
 
     def landmark_task(self, index: int, route: Route, landmarks: Sequence[str] | None = None) -> Text:
         target = () if landmarks is None else self.answer(", ".join(landmarks))

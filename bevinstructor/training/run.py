@@ -58,7 +58,7 @@ def has_model(out: Location) -> bool:
 
 def has_progress(out: Location) -> bool:
     """A run that failed before its first checkpoint has nothing to lose, so it may start again with new settings."""
-    patterns = ("checkpoints/*/step-*/state.json", "trials/*/checkpoints/*/step-*/state.json")
+    patterns = ("checkpoints/*/step-*", "trials/*/checkpoints/*/step-*")
     return has_model(out) or any(matches(out, pattern) for pattern in patterns)
 
 

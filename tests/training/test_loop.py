@@ -9,6 +9,7 @@ from bevinstructor.config import OptimConfig
 from bevinstructor.errors import InputError
 from bevinstructor.training.checkpoints import Checkpoints
 from bevinstructor.training.engine import Engine
+from bevinstructor.training.journal import read_journal
 from bevinstructor.training.loop import Budget, fit, rate_at
 from bevinstructor.training.stages import train_speaker
 from bevinstructor.training.task import Validation
@@ -51,6 +52,12 @@ def test_resume_equals_an_unbroken_run(precision, plan_for, tmp_path):
             run(broken, stop_at)
         assert not (broken.config.out / "model").exists()
     assert run(broken)[0][:2] == ("speaker", 5)
+    losses = [
+        [(e.task, e.step, e.metrics.get("train/text_loss")) for e in read_journal(p.config.out)]
+        for p in (broken, whole)
+    ]
+    assert losses[0] == losses[1] and len(losses[0]) == 4 + 6 + 2 * 2
+    assert len({Checkpoints.of(p.config.out, "speaker").state().order for p in (broken, whole)} - {0}) == 1
     assert_close(last_weights(broken), last_weights(whole), atol=0, rtol=0)
     assert_close(*(load_file(p.config.out / "model" / "model.safetensors") for p in (broken, whole)), atol=0, rtol=0)
 
@@ -115,12 +122,24 @@ def test_a_time_limit_ends_training_early(plan_for):
     assert (plan.config.out / "model").is_dir()
 
 
-def test_diverged_training_stops_and_saves_no_model(plan_for, tmp_path):
+def test_a_loss_that_is_not_finite_names_its_step_and_samples_and_is_never_saved(plan_for, tmp_path):
     task = tiny.make_task(plan_for())
-    task.model.language.project.bias.data[0] = math.nan
-    with pytest.raises(InputError, match="diverged"):
+    batches = [next(task.batches(step)) for step in range(6)]
+    batches[3][0].observations.views_UVF[0, 0, 0] = math.nan
+    task.batches = lambda start: iter(batches[start:])
+    with pytest.raises(InputError, match="speaker step 4: the loss is not finite") as caught:
+        fit_task(task, torch.float32, 6, tmp_path)
+    assert str(caught.value).endswith(f"{', '.join(batches[3][0].names)}.")
+    (latest,) = tmp_path.glob("step-*")
+    assert latest.name == "step-00000003"
+    assert all(tensor.isfinite().all() for tensor in load_file(latest / "weights.safetensors").values())
+
+
+def test_gradients_that_stay_infinite_stop_the_run(plan_for, tmp_path):
+    task = tiny.make_task(plan_for())
+    task.model.language.project.bias.register_hook(lambda grad: grad + math.inf)
+    with pytest.raises(InputError, match="step 5: the gradient of 5 steps in a row"):
         fit_task(task, torch.float32, 20, tmp_path)
-    assert not list(tmp_path.glob("best-*"))
 
 
 @pytest.mark.parametrize(("schedule", "late"), [("constant", 1), ("linear", 0.25), ("cosine", 0.14645)])
