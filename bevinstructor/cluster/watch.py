@@ -77,10 +77,16 @@ def _spend_restart_warning() -> None:
         os.close(nowhere)
 
 
+def _not_about_stats(record: logging.LogRecord) -> bool:
+    """The actor behind Ray Data's dashboard page can miss a dataset's start, and then fails at every update."""
+    return "_StatsActor" not in record.getMessage()
+
+
 @contextmanager
 def quiet() -> Iterator[None]:
     """Keep Ray Data off the terminal. It still writes its log files."""
     _spend_restart_warning()
+    logging.getLogger("ray._private.worker").addFilter(_not_about_stats)  # for good: the last update comes late
     with ExitStack() as stack:
         for handler in logging.getLogger("ray.data").handlers:
             if isinstance(handler, logging.StreamHandler):

@@ -79,9 +79,9 @@ def _check_record(folder: Location, identity: dict[str, Any]) -> None:
 def _remove_partial_files(out: Location) -> None:
     """Those of a killed process. A store has none."""
     if isinstance(out, Path):
-        beside = (out.parent.glob(f".{glob.escape(file.name)}.*.partial") for file in (out, provenance_path(out)))
-        for paths in (parts_folder(out).glob(".*.partial"), *beside):
-            for path in list(paths):
+        beside = [f".{glob.escape(file.name)}" for file in (out, provenance_path(out))]
+        for start in (f"{glob.escape(parts_folder(out).name)}/", *beside):
+            for path in list(out.parent.glob(f"{start}.*.partial")):
                 remove(path)
 
 

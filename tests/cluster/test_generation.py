@@ -185,7 +185,7 @@ def test_bad_input_in_an_actor_is_one_message(start, model):
 def test_workers_that_keep_dying_end_the_job(start, out):
     job = start("workers=1", "cluster.restarts=1")
     job.until(lambda: finished(out))
-    job.until(lambda: kill(named(job.family(), ACTOR)) or "Error" in job.output or job.process.poll(), pause_s=0.5)
+    job.until(lambda: kill(named(job.family(), ACTOR)) or "cluster.restarts" in job.output, pause_s=0.2)
     assert "Error: A worker died more than cluster.restarts=1 times" in job.finish(1)
 
 
