@@ -2,12 +2,16 @@ import math
 
 import pytest
 import torch
+from transformers import AutoModelForCausalLM, LlamaConfig
 
-from benchmarks.size import build, parameter_counts, random_route
+from benchmarks.size import INSTRUCTION, build, flops, parameter_counts, random_route, with_layers
 from bevinstructor.data.batches import Batch
 from bevinstructor.data.packing import Text, pack
+from bevinstructor.models.language import AdaptedLlama
+from bevinstructor.models.queries import RouteTokens
 from bevinstructor.recipes import load_config
 from bevinstructor.training.engine import Engine
+from tests import tiny
 
 LLAMA_7B = 6_738_415_616
 
@@ -20,6 +24,17 @@ def test_the_papers_model_builds_without_memory_and_trains_under_500m():
     everything, trained = parameter_counts(paper("model.bev.frozen=false").model)
     assert everything - trained == LLAMA_7B
     assert parameter_counts(paper().model)[1] < trained < 500e6
+
+
+def test_flops_multiplied_out_from_one_layer_are_those_of_a_deep_model():
+    def language(layers):
+        llm = AutoModelForCausalLM.from_config(LlamaConfig(**tiny.SHAPE | {"num_hidden_layers": layers}))
+        return AdaptedLlama(llm, paper(f"model.adapter.layers={layers}").model)
+
+    route = RouteTokens(torch.randn(1, 20, 768, requires_grad=True), torch.ones(1, 20, dtype=torch.bool))
+    shallow, deep, text = language(1), language(5), pack([INSTRUCTION], 1)
+    counted = with_layers(shallow, 5, lambda: shallow.loss(route, text).backward())
+    assert counted == flops(lambda: deep.loss(route, text).backward()) > 0
 
 
 @pytest.mark.usefixtures("one_rank")
