@@ -3,7 +3,7 @@ base: r2r_cpu
 steps: 450
 model: {bev: {enabled: false}}
 text: {per_route: 1}
-warmup: {steps: 1000}
+warmup: {steps: 2000}
 validation: {every: 150, routes: 96}
 decode: {strategy: greedy, max_tokens: 80}
 sweep:
