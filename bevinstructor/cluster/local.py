@@ -26,6 +26,7 @@ PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one for the process, since Ray keeps the first that it sees
+    "RAY_worker_maximum_startup_concurrency": "16",  # or Ray warns of a sweep's many idle processes
     "RAY_worker_niceness": "0",  # or Ray's own daemons interrupt every step
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
@@ -69,9 +70,7 @@ def restore_home() -> None:
 
 
 @contextmanager
-def ray_session(
-    workers: int, crash_logs: Location, object_store_mb: int = 100, dashboard: bool = False
-) -> Iterator[None]:
+def ray_session(workers: int, crash_logs: Location, dashboard: bool = False) -> Iterator[None]:
     """If the block fails unexpectedly, a private Ray's logs are kept in `crash_logs`."""
     if has_cluster():
         import ray
@@ -101,7 +100,7 @@ def ray_session(
                 num_cpus=max(workers, torch.get_num_threads()),
                 num_gpus=torch.cuda.device_count(),
                 include_dashboard=dashboard,
-                object_store_memory=object_store_mb * 2**20,  # data comes from disk, not through Ray
+                object_store_memory=100 * 2**20,  # data comes from disk, not through Ray
                 log_to_driver=False,
                 logging_level=logging.WARNING,
                 _temp_dir=scratch,

@@ -1,9 +1,12 @@
-"""Dataclasses of tensors that move between devices as one."""
+"""Groups of tensors that move between devices, or to a file, as one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any, Self
 
 import torch
+from safetensors.torch import save
 
 
 @dataclass
@@ -15,3 +18,8 @@ class Tensors:
             return value.to(device) if isinstance(value, torch.Tensor | Tensors) else value
 
         return replace(self, **{field.name: moved(getattr(self, field.name)) for field in fields(self)})
+
+
+def write_tensors(path: Path, tensors: Mapping[str, torch.Tensor]) -> None:
+    """safetensors' own writer would hide a full disk in an error of its own."""
+    path.write_bytes(save(dict(tensors)))

@@ -44,9 +44,9 @@ def average_precisions(
 
 def detection_scores(found: Sequence[Boxes], truth: Sequence[Boxes], names: Sequence[str]) -> dict[str, float]:
     """`ap25/<name>` and `ap50/<name>` for the classes that have true boxes, and their means `map25` and `map50`."""
-    scores = {}
+    scores, claims = {}, _claims(found, truth, len(names))
     for suffix, threshold in THRESHOLDS.items():
-        areas = average_precisions(found, truth, len(names), threshold)
+        areas = _areas(claims, threshold)
         present = np.flatnonzero(~np.isnan(areas)).tolist()
         scores[f"map{suffix}"] = float(areas[present].mean()) if present else float("nan")
         scores |= {f"ap{suffix}/{names[label]}": float(areas[label]) for label in present}

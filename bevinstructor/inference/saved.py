@@ -7,7 +7,6 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor, nn
 
 from bevinstructor.config import BEVShape, DecodeConfig, DetectorModelConfig, ModelConfig
@@ -15,6 +14,7 @@ from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.features import Features, FeatureSpec
 from bevinstructor.data.leaks import refuse_trained_in
 from bevinstructor.data.route import Route
+from bevinstructor.data.tensors import write_tensors
 from bevinstructor.errors import InputError
 from bevinstructor.files import check_format, read_json, write_json
 from bevinstructor.models.base import Base
@@ -144,11 +144,6 @@ def check_route(route: Route, model: ModelConfig, split: str) -> None:
         raise InputError(
             f"Route {route.id} of {split} names no target, which model.name_target needs. Prepare it with --objects."
         )
-
-
-def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
-    """safetensors' own writer would hide a full disk in an error of its own."""
-    path.write_bytes(save(dict(tensors)))
 
 
 def read_weights(folder: Location, prefix: str = "") -> dict[str, Tensor]:

@@ -12,9 +12,9 @@ from pydantic import BaseModel
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
+from bevinstructor.data.tensors import write_tensors
 from bevinstructor.errors import InputError
 from bevinstructor.files import check_format, read_json, staged, write_json
-from bevinstructor.inference.saved import write_tensors
 from bevinstructor.storage import Location, fetched, matches, remove
 from bevinstructor.training.journal import Entry, write_journal
 from bevinstructor.training.ranks import gather

@@ -12,8 +12,8 @@ from bevinstructor.data.batches import Batch, Example, target_tokens, training_e
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.observations import observe
 from bevinstructor.data.packing import pack
-from bevinstructor.data.tensors import Tensors
-from bevinstructor.inference.saved import WEIGHTS, write_tensors
+from bevinstructor.data.tensors import Tensors, write_tensors
+from bevinstructor.inference.saved import WEIGHTS
 from bevinstructor.inference.speaker import Speaker
 from bevinstructor.inference.validation import sample_routes, text_scores
 from bevinstructor.models.base import Base
