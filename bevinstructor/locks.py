@@ -1,5 +1,6 @@
 """One writer for an output folder."""
 
+import _thread
 import secrets
 import threading
 import time
@@ -24,12 +25,15 @@ def _busy(folder: Location) -> InputError:
 @contextmanager
 def _lease(file: UPath) -> Iterator[None]:
     """A store has no locks, so the holder keeps rewriting a file. One that stays the same was left by a crash."""
-    released = threading.Event()
+    released, lost, mine = threading.Event(), threading.Event(), secrets.token_hex(8)
 
     def renew() -> None:
         while not released.wait(RENEW_S):
             with suppress(Exception):  # the work itself reports a store that is down
-                file.write_text(secrets.token_hex(8))
+                if file.exists() and not file.read_text().startswith(mine):
+                    lost.set()
+                    return _thread.interrupt_main()
+                file.write_text(f"{mine} {time.time()}")
 
     with store_errors(file.parent, "write"):
         with suppress(FileNotFoundError):
@@ -38,7 +42,7 @@ def _lease(file: UPath) -> Iterator[None]:
                 time.sleep(1)
                 if file.read_bytes() != seen:
                     raise _busy(file.parent)
-        file.write_text(mine := secrets.token_hex(8))
+        file.write_text(mine)
         time.sleep(0.5)  # of two that start together, the later write wins
         if file.read_text() != mine:
             raise _busy(file.parent)
@@ -49,6 +53,8 @@ def _lease(file: UPath) -> Iterator[None]:
     finally:
         released.set()
         thread.join()
+        if lost.is_set():
+            raise InputError(f"Another process took {file.parent} over while this one could not reach it.")
         with suppress(InputError):
             remove(file)
 

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML, YAMLError
 from bevinstructor.config import BEVShape, Config, DetectorConfig, Section, SweepConfig
 from bevinstructor.errors import InputError
 from bevinstructor.files import read_json
-from bevinstructor.storage import locate, reach
+from bevinstructor.storage import Location, locate, reach, resolved
 
 RECIPES = Path(__file__).parent / "configs"
 # Model settings that may differ between a saved speaker and a run that starts from it.
@@ -25,10 +25,11 @@ def _merge(base: Any, changes: Any) -> Any:
     return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
 
 
-def _layers(name: str, beside: Path, seen: tuple[Path, ...] = ()) -> dict[Path, dict[str, Any]]:
+def _layers(name: str, beside: Location, seen: tuple[Location, ...] = ()) -> dict[Location, dict[str, Any]]:
     """A recipe or a file, after those that its `base` key leads to."""
     recipes = {path.stem: path for path in sorted(RECIPES.glob("*.yaml"))}
-    path = recipes.get(name, beside / name).resolve()
+    place = recipes.get(name) or locate(name)
+    reach(path := resolved(place if place.is_absolute() else beside / str(place)))
     if not path.is_file():
         raise InputError(f"{name!r} is neither a YAML file nor a recipe. The recipes are {', '.join(recipes)}.")
     if path in seen:

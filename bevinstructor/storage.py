@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 from upath import UPath
 
-from bevinstructor.errors import InputError
+from bevinstructor.errors import InputError, StoreError
 
 Location: TypeAlias = Path | UPath  # a UPath is never local
 
@@ -51,7 +51,7 @@ def store_errors(place: Location, doing: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(place, Path) or isinstance(error, InputError):
             raise
-        raise InputError(
+        raise StoreError(
             f"Cannot {doing} {place} ({type(error).__name__}: {error}). Check the bucket, and the store's address and "
             "credentials, such as AWS_ENDPOINT_URL, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
         ) from None

@@ -47,8 +47,10 @@ def check_nodes(request: Request, out: Location, inputs: Callable[[], object]) -
                 problem = ray.get(check)
             except ray.exceptions.RayTaskError as error:
                 problem = f"{error.cause!r}. Install the driver's packages there, or use ray_jobs/runtime_env.yaml."
+            except ray.exceptions.RuntimeEnvSetupError as error:
+                problem = f"Its runtime environment could not be set up.\n{error}"
             except ray.exceptions.RayError:
-                continue  # the node has gone, and gets no worker
+                continue  # the node or the process has gone, which the workers' restarts deal with
             if problem:
                 raise InputError(f"{node} cannot do this job. {problem}")
     finally:

@@ -8,7 +8,8 @@ from typing import Any
 
 import ray
 from ray._private.state import state
-from ray.util.placement_group import placement_group, remove_placement_group
+from ray.core.generated.gcs_pb2 import PlacementGroupTableData
+from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
 
 from bevinstructor.config import ClusterConfig, Device
 from bevinstructor.errors import InputError
@@ -27,6 +28,9 @@ class Request:
     @property
     def bundle(self) -> dict[str, int]:
         return {"CPU": self.cpus, "GPU": 1} if self.gpu else {"CPU": self.cpus}
+
+    def __str__(self) -> str:
+        return f"{self.workers} worker(s) with {self.cpus} CPU(s){' and a GPU' if self.gpu else ''} each"
 
     def room(self, nodes: Sequence[Mapping[str, float]]) -> int:
         """How many such workers fit on nodes with these resources."""
@@ -75,6 +79,16 @@ def plan_request(workers: int, device: Device, config: ClusterConfig, together: 
 def groups_that_fit(request: Request) -> int:
     """Of `request.workers` each, on the nodes that there are or may be."""
     return max(1, max(map(request.room, (present(), _possible(MOST_NODES)))) // request.workers)
+
+
+def free_orphans() -> None:
+    """What a dead Ray Train controller had reserved stays so until the job ends. Ray has no public call for this."""
+    job = ray.get_runtime_context().get_job_id()
+    for row in state._connect_and_get_accessor().get_placement_group_table():
+        group = PlacementGroupTableData.FromString(row)
+        orphaned = group.creator_actor_dead and not ray.ActorID(group.creator_actor_id).is_nil()
+        if orphaned and group.creator_job_id.hex() == job and group.state != group.REMOVED and not group.is_detached:
+            remove_placement_group(PlacementGroup(ray.PlacementGroupID(group.placement_group_id)))
 
 
 def wait_for(request: Request, config: ClusterConfig) -> None:

@@ -17,6 +17,7 @@ from bevinstructor.config import Range
 from bevinstructor.sweep.halving import grace_steps, may_judge
 from bevinstructor.sweep.trials import CIDER, Trial
 from bevinstructor.training.journal import Entry
+from bevinstructor.training.run import has_model
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ class Halving(FIFOScheduler):
 
     def __init__(self, shared: Shared) -> None:
         super().__init__()
-        self.shared, self.ended, config = shared, 0, shared.space.config
+        self.shared, self.ended, config = shared, set[str](), shared.space.config
         self.asha = ASHAScheduler(
             time_attr="step",
             metric="cider",
@@ -53,13 +54,12 @@ class Halving(FIFOScheduler):
         if not self.stops(ours, entry):
             return self.CONTINUE
         ours.note(stopped_at=entry.step)
-        self.on_trial_complete(tune_controller, trial, result)
         return self.STOP
 
     def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
         ours = self.shared.trial(trial.config)
         logger.info(f"{ours.label}: {ours.outcome().status}")
-        self.ended += 1
+        self.ended.add(trial.trial_id)
 
     def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
         self.shared.trial(trial.config).note(error="its driver died")
@@ -93,7 +93,8 @@ def _optuna(shared: Shared) -> tuple[OptunaSearch, int]:
     )
     for trial in settled:
         searcher.add_evaluated_point(typed(trial), trial.score())
-    return searcher, max(search.trials, len(begun)) - len(settled)
+    wanted = 0 if has_model(shared.space.config.out) else search.trials  # an ended search only retries its failures
+    return searcher, max(wanted, len(begun)) - len(settled)
 
 
 def run_search(shared: Shared) -> None:
@@ -127,5 +128,5 @@ def run_search(shared: Shared) -> None:
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
         ),
     ).fit()
-    if scheduler.ended < left:  # Tune takes Ctrl-C for itself, and returns
+    if len(scheduler.ended) < left:  # Tune takes Ctrl-C for itself, and returns
         raise KeyboardInterrupt

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from bevinstructor.cluster.local import has_cluster, ray_session
@@ -33,11 +34,13 @@ def _run_trials(space: Space, plans: list[SpeakerPlan], tracker: Tracker, scratc
 
     config = space.config
     request = plan_request(max(plan.config.workers for plan in plans), config.device, config.cluster)
-    together = config.sweep.concurrency or (groups_that_fit(request) if request.gpu else 1)
+    fit = groups_that_fit(replace(request, cpus=config.cluster.cpus or 1))
+    together = min(fit, config.sweep.concurrency or (fit if request.gpu else 1))
+    if together < (config.sweep.concurrency or 0):
+        logger.info(f"sweep.concurrency is {config.sweep.concurrency}, but only {together} trial(s) fit at a time.")
     wait_for(request, config.cluster)
     check_nodes(request, config.out, plans[0].check_inputs)
-    assert tracker.run
-    shared = Shared(space, tracker.store, tracker.run, together, scratch, Path.cwd())
+    shared = Shared(space, tracker.store, tracker.record, together, scratch, Path.cwd())
     run_search(shared)
 
     trials = Trial.begun(space)

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from bevinstructor.sweep.scoring import score_decodings
 from bevinstructor.sweep.space import Point, Space, as_text, label
 from bevinstructor.sweep.trials import CIDER, Trial
 from bevinstructor.training.mlflow_store import Store
-from bevinstructor.training.run import claim
+from bevinstructor.training.run import Record, claim
 from bevinstructor.training.speaker_plan import make_plan
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Shared:
 
     space: Space
     store: Store
-    parent_run: str
+    parent: Record
     together: int
     scratch: Path  # on the driver's node, where they all run
     directory: Path  # the driver's, which swept paths may be relative to
@@ -79,8 +79,11 @@ def note_rows(trial: Trial, started: Any) -> None:
 def _train(shared: Shared, trial: Trial) -> Generator[dict[str, Any], None, None]:
     trial.note(error=None)
     plan = make_plan(trial.config)
-    with claim(plan.config, new_record(plan, shared.store.uri)) as record:
-        tracker = make_tracker(plan, record, shared.store, trial.tags(shared.parent_run))
+    new = new_record(plan, shared.parent.mlflow_uri).model_copy(update={"is_trial": True})
+    with claim(plan.config, new) as record:
+        tracker = make_tracker(plan, record, shared.store, trial.tags(shared.parent.mlflow_run))
+        with suppress(InputError):  # the sweep has reached the store, so this is an outage
+            tracker.flush()
         with tracker.running(), closing(training(plan, tracker, shared.together)) as entries:
             for entry in entries:
                 if CIDER in entry.metrics:

@@ -5,6 +5,7 @@ import os
 import secrets
 import tempfile
 import threading
+import time
 from collections.abc import Generator
 from concurrent.futures import Future
 from contextlib import closing
@@ -20,7 +21,9 @@ from bevinstructor.cluster.local import restore_home
 from bevinstructor.cluster.mailbox import open_mailbox
 from bevinstructor.cluster.preflight import check_nodes
 from bevinstructor.cluster.resources import Request, plan_request, wait_for
-from bevinstructor.errors import InputError
+from bevinstructor.config import RunConfig
+from bevinstructor.errors import InputError, StoreError
+from bevinstructor.storage import reach
 from bevinstructor.training.journal import Entry
 from bevinstructor.training.plan import Plan
 
@@ -90,9 +93,30 @@ def _attempt(plan: Plan, request: Request) -> Generator[Entry, None, None]:
         ray.kill(mailbox)
 
 
+def _wait_for_stores(config: RunConfig) -> None:
+    deadline = time.monotonic() + 60 * config.cluster.wait_minutes
+    while True:
+        try:
+            reach(config.data)
+            reach(config.out)
+            return
+        except StoreError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(5)
+
+
+def _own_error(error: Exception) -> InputError | None:
+    """Without the wrapping that Ray gives it."""
+    for failure in getattr(error, "worker_failures", {}).values():
+        if isinstance(failure, InputError):
+            return (StoreError if isinstance(failure, StoreError) else InputError)(str(failure))
+    return None
+
+
 def run_workers(plan: Plan, together: int = 1) -> Generator[Entry, None, None]:
     """Yields each report once, as it comes. Closing it stops the workers."""
-    config, seen, failures = plan.config, set(), 0
+    config, seen, failures, queued = plan.config, set(), 0, time.monotonic()
     request = plan_request(config.workers, config.device, config.cluster, together)
     while True:
         wait_for(request, config.cluster)
@@ -107,12 +131,17 @@ def run_workers(plan: Plan, together: int = 1) -> Generator[Entry, None, None]:
             return
         except ray.train.TrainingFailedError as error:
             if isinstance(getattr(error, "controller_failure", None), WorkerGroupStartupTimeoutError):
-                logger.info(f"Waiting for other jobs to free {request.workers} x {request.bundle}.")
+                if time.monotonic() - queued > 60 * config.cluster.wait_minutes:
+                    raise InputError(
+                        f"Other jobs held the cluster for cluster.wait_minutes={config.cluster.wait_minutes:g}, and "
+                        f"this one needs {request}. Wait longer, or lower workers or cluster.cpus."
+                    ) from None
+                logger.info(f"Waiting for other jobs to make room for {request}.")
                 continue
-            for failure in getattr(error, "worker_failures", {}).values():
-                if isinstance(failure, InputError):
-                    raise InputError(str(failure)) from None
-            if (failures := failures + 1) > config.cluster.restarts:
-                raise
-            cause = str(error).strip().splitlines()[-1]
+            own, failures = _own_error(error), failures + 1
+            if failures > config.cluster.restarts or (own and not isinstance(own, StoreError)):
+                raise own or error from None
+            cause = str(own or error).strip().splitlines()[-1]
             logger.warning(f"A worker failed, so all start again from the last checkpoint: {cause:.300}")
+            _wait_for_stores(config)
+            queued = time.monotonic()

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from bevinstructor.errors import InputError
 
 LISTED = 8
+HOLDOUT = "_holdout"  # ends the name of a split of training buildings that were set aside
 
 
 def is_held_out(name: str) -> bool:
@@ -13,7 +14,7 @@ def is_held_out(name: str) -> bool:
 
 
 def is_training(name: str) -> bool:
-    return "train" in name.lower() or "aug" in name.lower()
+    return any(word in name.lower() for word in ("train", "aug", "prevalent"))
 
 
 def listing(names: Iterable[str]) -> str:
@@ -43,6 +44,14 @@ def refuse_trained_in(origin: str, buildings: Collection[str], scans: Mapping[st
         raise InputError(
             f"{origin} trained in buildings of the held-out split {name}: {shared}. Use a model "
             "that did not, or rename the split's routes file if it is not meant to be unseen."
+        )
+
+
+def refuse_seen_holdout(name: str, scans: Collection[str], trained_in: Collection[str]) -> None:
+    if name.endswith(HOLDOUT) and (shared := set(scans).intersection(trained_in)):
+        raise InputError(
+            f"splits.val is {name}, but splits.train or the model that the run starts from has its buildings: "
+            f"{listing(shared)}. Hold them out of those too, or validate on val_seen."
         )
 
 

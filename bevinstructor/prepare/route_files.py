@@ -6,11 +6,11 @@ from pathlib import Path
 from tqdm import tqdm
 
 from bevinstructor.data.graphs import Graphs
-from bevinstructor.data.leaks import is_training, listing
+from bevinstructor.data.leaks import HOLDOUT, is_training, listing
 from bevinstructor.data.routes import Decode, split_name
 from bevinstructor.errors import InputError
 from bevinstructor.prepare.objects import ObjectNames
-from bevinstructor.prepare.splits import HOLDOUT, RouteDraft
+from bevinstructor.prepare.splits import RouteDraft
 from bevinstructor.prepare.walks import Renderer, read_walks
 
 CHECK_EVERY = 20_000  # routes

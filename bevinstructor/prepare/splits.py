@@ -5,14 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bevinstructor.data.leaks import is_training, refuse_leaks
+from bevinstructor.data.leaks import HOLDOUT, is_training, refuse_leaks
 from bevinstructor.data.manifest import BoxSplit, Split
 from bevinstructor.data.scene import Scene
 from bevinstructor.data.shards import ShardWriter
 from bevinstructor.data.urbanwalk import read_urbanwalk
 from bevinstructor.errors import InputError
-
-HOLDOUT = "_holdout"
 
 
 class Draft:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bevinstructor.files import copy_files, staged, write_json
-from bevinstructor.inference.saved import Card
+from bevinstructor.files import copy_files, sha256, staged, write_json
+from bevinstructor.inference.saved import WEIGHTS, Card
 from bevinstructor.storage import Location, remove
 from bevinstructor.sweep.space import Point, label
 from bevinstructor.sweep.trials import Trial
@@ -77,8 +77,9 @@ def write_winner(row: Row, out: Location) -> None:
     config, source = absolute(row.trial.space.settings(row.settings)), row.trial.model()
     write_yaml(out / BEST, config.model_dump(mode="json", exclude={"out", "resume"}))
     card = Card.read(source).model_copy(update={"decode": config.decode})
-    if not has_model(out) or Card.read(out / "model") != card:
-        remove(out / "model")
-        with staged(out / "model") as partial:
+    model = out / "model"
+    if not has_model(out) or (Card.read(model), sha256(model / WEIGHTS)) != (card, sha256(source / WEIGHTS)):
+        remove(model)
+        with staged(model) as partial:
             copy_files(source.iterdir(), partial)
             write_json(partial / "config.json", card.model_dump(mode="json"))

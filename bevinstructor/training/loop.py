@@ -79,7 +79,7 @@ def _bad_loss(task: Task, state: State, parts: Sequence[Batch], own_is_finite: b
     suspects = gather([] if own_is_finite else [name for part in parts for name in part.names])
     return InputError(
         f"Training diverged at {task.name} step {state.step + 1}: the loss is not finite. No checkpoint holds that "
-        f"step. Lower the rates, or check the features of its samples: {', '.join(suspects)}."
+        f"step. Lower the rates, or check the stored features of its samples: {', '.join(suspects)}."
     )
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sqlite3
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -32,7 +33,7 @@ SQLITE, EMBEDDED = "sqlite:///", "mlflow.db"
 def tracking_uri(uri: str | None) -> str | None:
     """The store that the user chose, if any, in a form that holds in any working directory."""
     uri = uri or os.environ.get("MLFLOW_TRACKING_URI")
-    if uri and urlsplit(uri).password:
+    if uri and (urlsplit(uri).password or re.search(r"[?&;](password|passwd|pwd)=", uri, re.IGNORECASE)):
         raise InputError(
             "The MLflow address holds a password, which would be saved with the run. Take it out, and set "
             "MLFLOW_TRACKING_PASSWORD or the database's own variable, such as PGPASSWORD."
@@ -64,7 +65,11 @@ class Store:
     def errors(self) -> Iterator[None]:
         try:
             yield
-        except (MlflowException, SQLAlchemyError, ImportError, OSError) as error:
+        except ImportError as error:
+            raise InputError(
+                f"The MLflow store {self.uri} needs a package that is missing. Install it.\n{error}"
+            ) from None
+        except (MlflowException, SQLAlchemyError, OSError) as error:
             raise InputError(f"Cannot open the MLflow store {self.uri}. Check mlflow.uri.\n{error}") from None
 
     def has_run(self, run: str | None) -> bool:

@@ -29,6 +29,7 @@ class Record(BaseModel):
     identity: dict[str, str]  # hashes of the data and the base model
     mlflow_uri: str | None  # None for the store inside the run's folder
     mlflow_run: str | None = None
+    is_trial: bool = False  # then the store that None stands for is the one in the sweep's folder
     replaces: str | None = None  # the MLflow run of an earlier start with other settings, which saved nothing
 
     @classmethod
@@ -92,8 +93,8 @@ def claim(config: RunConfig, new: Record) -> Iterator[Record]:
         else:
             if change or record.mlflow_uri != new.mlflow_uri:
                 record = new.model_copy(update={"replaces": record.mlflow_run})
-                for reports in matches(out, "checkpoints/*/reports"):
-                    remove(reports)
+                for stale in (*matches(out, "checkpoints/*/reports"), *matches(out, "trials/*.json")):
+                    remove(stale)
             record.write(out)
         write_yaml(out / "config.yaml", new.config | {"resume": False})
         yield record

@@ -8,6 +8,7 @@ import torch
 from bevinstructor.config import Config
 from bevinstructor.data.bev_cache import BEVCache
 from bevinstructor.data.dataset import Dataset
+from bevinstructor.data.leaks import refuse_seen_holdout
 from bevinstructor.errors import InputError
 from bevinstructor.files import sha256
 from bevinstructor.inference.caching import open_cache
@@ -111,6 +112,7 @@ def make_plan(config: Config) -> SpeakerPlan:
             f"Set it to {layers} or fewer."
         )
     buildings.update(_check_start(config, data, base))
+    refuse_seen_holdout(splits.val, data.split(splits.val).scans, buildings)
     cache_of(config, data, None)  # only the workers know the run's precision
 
     survey = Survey(config, data, base.prompter)

@@ -81,6 +81,7 @@ def test_a_killed_sweep_resumes_stops_a_poor_training_and_leaves_a_winner(world,
         assert (child.info.status, sorted(m.step for m in history)) == (status, list(range(1, steps + 1)))
         assert {"row/decode.refine_0/cider", "row/decode.refine_1/cider"} <= child.data.metrics.keys()
     assert not by_clip
+    assert client.get_run(Card.read(out / "model").mlflow_run).data.params["optim.clip"] == "1.0"
 
 
 @pytest.mark.cluster

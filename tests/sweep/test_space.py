@@ -1,15 +1,17 @@
 import csv
 
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from bevinstructor.cluster.sweep import sweep
 from bevinstructor.data.batches import Example
 from bevinstructor.errors import InputError
+from bevinstructor.inference.saved import read_weights
 from bevinstructor.recipes import load_config, load_sweep_config
 from bevinstructor.sweep.halving import grace_steps, may_judge
-from bevinstructor.sweep.results import rank, write_table
+from bevinstructor.sweep.results import rank, write_table, write_winner
 from bevinstructor.sweep.space import Space
 from bevinstructor.sweep.trials import Trial
 from bevinstructor.training.journal import Entry
@@ -118,3 +120,16 @@ def test_the_winner_has_finished_and_the_table_holds_no_formula(tmp_path):
         ("a", "0.9000", "stopped at step 300"),
         ("'=cmd", "", "failed: no such model"),
     ]
+
+
+def test_a_new_winner_replaces_the_model_even_if_only_its_weights_differ(plan_for, tmp_path):
+    made, card = space("sweep.space.seed=1,2", f"out={tmp_path}"), plan_for().card
+    for seed, point in enumerate(made.points(), 1):
+        trial = Trial(made, point)
+        trial.model().parent.mkdir(parents=True)
+        card.save(trial.model(), {"seed": torch.tensor(seed)})
+        trial.note(rows={"as configured": {"cider": seed}})
+        write_winner(rank(Trial.begun(made))[0], tmp_path)
+        assert (
+            read_weights(tmp_path / "model")["seed"] == load_config(str(tmp_path / "best.yaml"), ["out=o"]).seed == seed
+        )

@@ -37,6 +37,7 @@ def refused(settings_for, tmp_path):
         ("splits.train=demo_val_unseen", "demo_val_unseen"),
         ("deepspeed=missing.json", "Cannot read .*missing.json"),
         ("mlflow.uri=http://me:secret@localhost:1", "holds a password"),
+        ("mlflow.uri=postgresql://me@localhost:1/runs?password=secret", "holds a password"),
         ("init=/no/such/model", "not a saved model"),
     ],
 )
@@ -61,6 +62,17 @@ def test_a_training_set_that_shares_a_building_with_the_unseen_split(refused, wo
     (mine := tmp_path / "mine.json").write_text(json.dumps(unseen[:1]))
     prepare([mine, *world.routes.values()], world.connectivity, world.views, tmp_path / "data")
     refused(unseen[0]["scan"], f"data={tmp_path / 'data'}", "splits.train=demo_train,mine")
+
+
+def test_held_out_training_buildings_that_were_trained_in(refused, plan_for, world, data, tmp_path):
+    scan = data.split("demo_train").scans[0]
+    prepare(list(world.routes.values()), world.connectivity, world.views, tmp_path / "data", hold_out=[scan])
+    settings = [f"data={tmp_path / 'data'}", "splits.val=demo_train_holdout"]
+    card = plan_for(*settings).card
+    assert scan not in card.buildings
+    card.model_copy(update={"buildings": [scan]}).save(tmp_path / "model", {})
+    refused(f"has its buildings: {scan}", *settings, f"init={tmp_path / 'model'}")
+    refused(f"has its buildings: {scan}", *settings, "splits.train=demo_train,demo_val_seen")
 
 
 def test_views_alone_need_no_setting_unless_a_bev_is_demanded(refused, plan_for, world, tmp_path):

@@ -1,9 +1,12 @@
 """Against a real SQLite store."""
 
+import time
+
 import pytest
 
 from bevinstructor.cluster.train import make_tracker, new_record
 from bevinstructor.inference.saved import Card
+from bevinstructor.training import tracking
 from bevinstructor.training.journal import Entry, write_journal
 from bevinstructor.training.mlflow_store import open_store
 from bevinstructor.training.run import claim
@@ -69,3 +72,17 @@ def test_fine_tuning_and_pretraining_name_each_other(plan_for, store, tmp_path):
     later = start(plan_for(f"init={tmp_path / 'model'}", f"out={tmp_path / 'later'}"), store).run
     assert store.client().get_run(later).data.tags["init_run"] == earlier
     assert f"fine_tuned/{later}" in store.client().get_run(earlier).data.tags
+
+
+def test_files_that_the_store_cannot_take_leave_the_status_and_the_metrics_true(plan_for, store, monkeypatch):
+    monkeypatch.setattr(tracking, "PATIENCE_S", 3)
+    tracker = start(plan_for(), store)
+    with tracker.running():
+        tracker.attach(late := tracker.out / "late.txt")
+        tracker.log([entry(1)])
+    deadline = time.monotonic() + 120
+    while tracker.client.get_run(tracker.run).info.status != "FINISHED":
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    assert history(tracker) == [(1, 1)]
+    late.write_text("which lets the sender end")
