@@ -20,7 +20,7 @@ from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 from bevinstructor.cluster.local import restore_home
 from bevinstructor.cluster.mailbox import open_mailbox
 from bevinstructor.cluster.preflight import check_nodes
-from bevinstructor.cluster.resources import Request, plan_request, wait_for
+from bevinstructor.cluster.resources import Request, free_orphans, plan_request, wait_for
 from bevinstructor.config import RunConfig
 from bevinstructor.errors import InputError, StoreError
 from bevinstructor.storage import reach
@@ -119,6 +119,7 @@ def run_workers(plan: Plan, together: int = 1) -> Generator[Entry, None, None]:
     config, seen, failures, queued = plan.config, set(), 0, time.monotonic()
     request = plan_request(config.workers, config.device, config.cluster, together)
     while True:
+        free_orphans()
         wait_for(request, config.cluster)
         check_nodes(request, config.out, plan.check_inputs)
         try:
