@@ -4,6 +4,8 @@
 #
 # Each node installs what the uploaded pyproject.toml lists, over its own packages. So a Ray or a PyTorch that is new
 # enough is kept, and Ray refuses the job if its own version would change.
+#
+# Ray's parser accepts this file, but no node has installed from it.
 pip:
   - ${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}
 config:

@@ -45,6 +45,7 @@ class Cluster:
             "HOME": str(folder),
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "OMP_NUM_THREADS": "1",
+            "RAY_memory_monitor_refresh_ms": "0",  # or other programs on this machine could get workers killed
             "AWS_EC2_METADATA_DISABLED": "true",
             **env,
         }

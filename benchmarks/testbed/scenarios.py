@@ -16,8 +16,7 @@ from typing import Any
 import numpy as np
 
 from bevinstructor.data.dataset import Dataset
-from bevinstructor.recipes import load_config
-from testbed.processes import is_unshared, kill
+from testbed.processes import is_unshared, kill, named
 from testbed.watched import Watched
 
 Facts = dict[str, Any]
@@ -57,6 +56,17 @@ def worker(run: Watched, _: ExitStack) -> Facts:
     run.submit()
     with run.frozen() as workers:
         kill(workers[-1:])
+    _restarts(run)
+    return {}
+
+
+def controller(run: Watched, _: ExitStack) -> Facts:
+    """Ray Train's own processes, which Ray may kill when the driver's node runs short of memory."""
+    run.submit()
+    with run.frozen():
+        family = run.cluster.head.family()
+        expect(controllers := named(family, "ray::TrainController"), "the controller was found")
+        kill(named(family, "ray::PlacementGroupCleaner") + controllers)
     _restarts(run)
     return {}
 
@@ -121,7 +131,7 @@ def mlflow(run: Watched, _: ExitStack) -> Facts:
     run.submit()
     with run.frozen():
         run.mlflow.stop()
-    began, every = run.struck_after, load_config(run.settings[0], run.settings[1:]).checkpoint_every
+    began, every = run.struck_after, run.config.checkpoint_every
     with ExitStack() as held:
         try:
             held.enter_context(run.frozen(lambda: run.saved() >= began + 2 * every))
@@ -133,9 +143,8 @@ def mlflow(run: Watched, _: ExitStack) -> Facts:
 
 def nan(run: Watched, _: ExitStack) -> Facts:
     """One panorama of the store is spoilt under the workers, which map it, and is repaired before the resume."""
-    config = load_config(run.settings[0], run.settings[1:])
-    data = Dataset(config.data)
-    routes = list(data.routes(config.splits.train[0]))
+    data = Dataset(run.config.data)
+    routes = list(data.routes(run.config.splits.train[0]))
     key = routes[0].steps[0].key
     views = np.load(str(data.folder / data.manifest.store.arrays["views"].name), mmap_mode="r+")
     row = data.store.rows([key])[0]
@@ -154,5 +163,5 @@ def nan(run: Watched, _: ExitStack) -> Facts:
 
 
 SCENARIOS: dict[str, Callable[[Watched, ExitStack], Facts]] = {
-    each.__name__: each for each in (worker, driver, node, checkpoint, disk, resize, mlflow, nan)
+    each.__name__: each for each in (worker, controller, driver, node, checkpoint, disk, resize, mlflow, nan)
 }

@@ -9,6 +9,7 @@ import psutil
 import torch
 from safetensors.torch import load_file
 
+from bevinstructor.recipes import load_config
 from bevinstructor.training.checkpoints import Checkpoints
 from testbed.cluster import Cluster
 from testbed.services import Mlflow
@@ -21,6 +22,7 @@ class Watched:
         """`settings` starts with the recipe. The run has an MLflow experiment to itself."""
         self.cluster, self.mlflow, self.out = cluster, mlflow, out
         self.settings = [*settings, f"out={out}", f"mlflow.uri={mlflow.uri}", f"mlflow.experiment={out.name}"]
+        self.config = load_config(self.settings[0], self.settings[1:])
         self.checkpoints = out / "checkpoints" / "speaker"
         self.submissions = 0
 
