@@ -70,7 +70,8 @@ class Cluster:
 
     def add_node(self, cpus: int = 1, hidden: Sequence[Path] = ()) -> Program:
         """The node finds the `hidden` folders empty."""
-        command = [sys.executable, Path(__file__).with_name("join.py"), f"127.0.0.1:{self.port}", cpus]
+        own = tempfile.mkdtemp(prefix="", dir=self.folder)
+        command = [sys.executable, Path(__file__).with_name("join.py"), f"127.0.0.1:{self.port}", cpus, own]
         if hidden:
             mounts = "".join(f"mount -t tmpfs tmpfs {shlex.quote(str(folder))} && " for folder in hidden)
             command = [*UNSHARE, "sh", "-c", f'{mounts} exec "$@"', "sh", *command]
