@@ -135,7 +135,7 @@ def mlflow(run: Watched, _: ExitStack) -> Facts:
     with ExitStack() as held:
         try:
             held.enter_context(run.frozen(lambda: run.saved() >= began + 2 * every))
-            run.job.until(lambda: "MLflow does not answer" in run.job.output)
+            run.job.until(lambda: "is kept for later" in run.job.output)
         finally:
             run.mlflow.start()
     return {"down_from_checkpoint": began}
