@@ -81,7 +81,7 @@ def _attempt(plan: Plan, request: Request) -> Generator[Entry, None, None]:
     try:
         while True:
             ended = outcome.done()
-            if message := ray.get(mailbox.receive.remote(0.2)):
+            if message := ray.get(mailbox.receive.remote(0.01 if ended else 1.0)):
                 yield Entry.model_validate_json(message)
             elif ended:
                 return outcome.result()
