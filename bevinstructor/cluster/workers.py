@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 
 def _work(given: dict[str, Any]) -> None:
-    plan: Plan = given["plan"]
+    plan: Plan = ray.get(given["plan"])
     device = get_device()
     os.environ["DS_ACCELERATOR"] = device.type  # read when DeepSpeed is imported
     if device.type == "cuda":
@@ -76,7 +76,8 @@ def _fit(given: dict[str, Any], request: Request, outcome: Future[None]) -> None
 
 def _attempt(plan: Plan, request: Request) -> Generator[Entry, None, None]:
     mailbox, outcome = open_mailbox(), Future[None]()
-    given = {"plan": plan, "mailbox": mailbox, "threads": request.cpus}
+    # By reference, which spares Ray Train's controller the import of all that a plan holds.
+    given = {"plan": ray.put(plan), "mailbox": mailbox, "threads": request.cpus}
     threading.Thread(target=_fit, args=(given, request, outcome), daemon=True).start()
     try:
         while True:
@@ -130,7 +131,7 @@ def run_workers(plan: Plan, together: int = 1) -> Generator[Entry, None, None]:
                         failures = 0
                         yield entry
             return
-        except ray.train.TrainingFailedError as error:
+        except (ray.train.TrainingFailedError, ray.exceptions.RayActorError) as error:  # the latter: the controller
             if isinstance(getattr(error, "controller_failure", None), WorkerGroupStartupTimeoutError):
                 if time.monotonic() - queued > 60 * config.cluster.wait_minutes:
                     raise InputError(
