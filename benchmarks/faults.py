@@ -34,7 +34,7 @@ SETTINGS = f"""
     model.route_blocks=1 decode.strategy=greedy decode.refine=0 text.overlong=cut
 """.split()
 # Dropout is drawn for each worker, and sums are taken in another order.
-RESIZED, TOLERANCE = ("model.dropout=0", "model.feature_dropout=0"), 1e-3
+RESIZED, TOLERANCE = ("model.dropout=0", "model.feature_dropout=0"), 1e-5
 
 
 def write_inputs(data: Path, features: Path, folder: Path) -> list[str]:
