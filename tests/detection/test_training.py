@@ -54,8 +54,8 @@ def test_depth_maps_lower_the_depth_error(detector_plan, boxed, prepare_boxes):
 def test_resume_equals_an_unbroken_run(precision, detector_plan):
     whole, broken = (detector_plan(f"precision={precision}", "model.feature_dropout=0.2") for _ in range(2))
 
-    def interrupt(task, step, metrics, samples):
-        if step == 3:
+    def interrupt(entry):
+        if entry.step == 3:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
