@@ -9,7 +9,10 @@ from testbed.services import BUCKET
 
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.files import read_json, sha256
+from bevinstructor.inference.saved import Card
+from bevinstructor.recipes import load_config
 from bevinstructor.storage import locate
+from bevinstructor.training.mlflow_store import open_store
 
 pytestmark = pytest.mark.cluster
 
@@ -55,6 +58,17 @@ def test_prepare_train_through_a_crash_and_generate(cluster, mlflow, sources, se
     said = read_json(locate(SAID))
     assert [str(route["path_id"]) for route in said] == [route.id for route in data.routes("demo_val_unseen")]
     assert fetches(cluster) == first
+
+
+def test_a_sweep_with_its_own_mlflow_store(cluster, settings_for):
+    out = locate(f"s3://{BUCKET}/sweep")
+    settings = settings_for(f"out={out}", "steps=3", "sweep.space.decode.refine=0,1")
+    cluster.submit("sweep", "demo", *settings).finish()
+    assert len((out / "results.csv").read_text().splitlines()) == 3
+    assert load_config(str(out / "best.yaml"), ["out=again"]).decode == Card.read(out / "model").decode
+    with open_store(out, None) as store:
+        runs = store.client().search_runs([store.client().get_experiment_by_name("bevinstructor").experiment_id])
+    assert [run.info.status for run in runs] == ["FINISHED", "FINISHED"]
 
 
 def test_wrong_credentials_give_one_message(cluster, settings_for, tmp_path):
