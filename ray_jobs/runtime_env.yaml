@@ -5,7 +5,7 @@
 # Each node installs what the uploaded pyproject.toml lists, over its own packages. So a Ray or a PyTorch that is new
 # enough is kept, and Ray refuses the job if its own version would change.
 #
-# Ray's parser accepts this file, but no node has installed from it.
+# It has been run only on a node that already had the dependencies.
 pip:
   - ${RAY_RUNTIME_ENV_CREATE_WORKING_DIR}
 config:
