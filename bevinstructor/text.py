@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import groupby
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import chain
 
 from pydantic import BaseModel, ConfigDict, field_serializer
 
@@ -54,20 +55,29 @@ _BREAKS = _ARTICLES | frozenset(
     """.split()  # noqa: SIM905
 )
 _TOKEN = re.compile(r"[^\W\d_]+|[^\w\s-]|\d+")
+_AFTER_ARTICLE, _WORD_END = "^", "/"
 
 
-def _phrases(text: str) -> Iterator[tuple[bool, list[str]]]:
-    """Each run of content words, and whether an article came before it."""
-    after_article = False
-    for is_content, run in groupby(_TOKEN.findall(text.lower()), lambda word: word.isalpha() and word not in _BREAKS):
-        words = list(run)
-        if is_content:
-            yield after_article, words
-        after_article = words[-1] in _ARTICLES
+def phrases(text: str) -> list[str]:
+    """Each run of content words, in the form that a Lexicon reads: "to the big sofa" gives "^big/sofa/"."""
+    return "".join(map(_marked, text.lower().split())).split()
+
+
+@lru_cache(maxsize=2**16)
+def _marked(piece: str) -> str:
+    """Text without whitespace, with a space for whatever ends a phrase."""
+    return "".join(
+        word + _WORD_END if word.isalpha() and word not in _BREAKS else " " + _AFTER_ARTICLE * (word in _ARTICLES)
+        for word in _TOKEN.findall(piece)
+    )
+
+
+def _words(phrase: str) -> list[str]:
+    return phrase.removeprefix(_AFTER_ARTICLE).split(_WORD_END)[:-1]
 
 
 class Lexicon(BaseModel):
-    """The nouns that end noun phrases in the training text, and their common two-word forms."""
+    """The nouns that end noun phrases in a body of text, and their common two-word forms."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -81,12 +91,14 @@ class Lexicon(BaseModel):
     @classmethod
     def fit(cls, texts: Iterable[str], min_count: int = 3) -> "Lexicon":
         uses, heads, pairs = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
-        for text in texts:
-            for after_article, words in _phrases(text):
-                uses.update(words)
-                if after_article:
-                    heads[words[-1]] += 1
-                    pairs.update(zip(words[-2:-1], words[-1:], strict=False))
+        for phrase, count in Counter(chain.from_iterable(map(phrases, texts))).items():
+            words = _words(phrase)
+            for word in words:
+                uses[word] += count
+            if words and phrase.startswith(_AFTER_ARTICLE):
+                heads[words[-1]] += count
+                if len(words) > 1:
+                    pairs[words[-2], words[-1]] += count
         # Verbs and adjectives also end a phrase now and then, but only in a small share of their uses.
         nouns = {word for word, count in heads.items() if count >= max(min_count, 0.25 * uses[word])}
         common = {f"{a} {b}" for (a, b), count in pairs.items() if b in nouns and count >= max(10, 0.02 * heads[b])}
@@ -94,12 +106,16 @@ class Lexicon(BaseModel):
 
     def landmarks(self, text: str) -> list[str]:
         """Each landmark once, in the order spoken."""
-        found = []
-        for _, words in _phrases(text):
-            for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
-                if word in self.nouns and after not in self.nouns:
-                    found.append(f"{before} {word}" if f"{before} {word}" in self.pairs else word)
-        return merge_landmarks(found)
+        return merge_landmarks(*map(self.in_phrase, phrases(text)))
+
+    def in_phrase(self, phrase: str) -> list[str]:
+        """The landmarks in one of a text's `phrases`."""
+        words = _words(phrase)
+        return [
+            f"{before} {word}" if f"{before} {word}" in self.pairs else word
+            for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False)
+            if word in self.nouns and after not in self.nouns
+        ]
 
 
 def merge_landmarks(*lists: Iterable[str]) -> list[str]:

@@ -1,11 +1,10 @@
-"""BLEU, CIDEr and ROUGE-L, by pycocoevalcap's scorers. None needs Java."""
+"""BLEU, CIDEr and ROUGE-L together. None needs Java."""
 
 from collections.abc import Sequence
 
-from pycocoevalcap.bleu.bleu import Bleu
-from pycocoevalcap.cider.cider import Cider
-from pycocoevalcap.rouge.rouge import Rouge
-
+from bevinstructor.evaluation.matches import ngram_tallies
+from bevinstructor.evaluation.rouge import rouge_l
+from bevinstructor.evaluation.tally import Tally, mean
 from bevinstructor.evaluation.words import r2r_tokenize
 
 
@@ -14,21 +13,21 @@ def overlap_scores(texts: Sequence[str], references: Sequence[Sequence[str]]) ->
 
     Pass a whole split at once: CIDEr's weights come from the corpus, so the scores of its parts cannot be averaged.
     """
-    return tokenized_overlap_scores(
-        [r2r_tokenize(text) for text in texts], [[r2r_tokenize(text) for text in group] for group in references]
+    [tallies] = overlap_tallies(
+        [[r2r_tokenize(text) for text in texts]], [[r2r_tokenize(text) for text in group] for group in references]
     )
+    return {name: tally.score() for name, tally in tallies.items()}
 
 
-def tokenized_overlap_scores(texts: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
-    """The same, for texts whose tokens are already separated by single spaces."""
-    if not texts or len(texts) != len(references):
-        raise ValueError(f"Got {len(texts)} texts and {len(references)} sets of references. Each route needs both.")
+def overlap_tallies(systems: Sequence[Sequence[str]], references: Sequence[Sequence[str]]) -> list[dict[str, Tally]]:
+    """For each system's texts, whose tokens are already separated by single spaces."""
+    for texts in systems:
+        if not texts or len(texts) != len(references):
+            raise ValueError(f"Got {len(texts)} texts and {len(references)} sets of references. Each route needs both.")
     for index, group in enumerate(references):
         if not any(group):
             raise ValueError(f"Text {index} has no reference with a word in it.")
-    said = {index: [text] for index, text in enumerate(texts)}
-    wanted = {index: list(group) for index, group in enumerate(references)}
-    bleu, _ = Bleu(4).compute_score(wanted, said, verbose=0)
-    cider, _ = Cider().compute_score(wanted, said)
-    rouge_l, _ = Rouge().compute_score(wanted, said)
-    return {"bleu1": float(bleu[0]), "bleu4": float(bleu[3]), "cider": float(cider), "rouge_l": float(rouge_l)}
+    return [
+        tallies | {"rouge_l": mean(list(map(rouge_l, texts, references)))}
+        for texts, tallies in zip(systems, ngram_tallies(systems, references), strict=True)
+    ]

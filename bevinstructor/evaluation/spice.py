@@ -2,12 +2,12 @@
 
 import json
 import os
-import statistics
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from bevinstructor.evaluation.java import Unavailable, coco_file, run_java
+from bevinstructor.evaluation.tally import Tally, mean
 
 CORENLP_VARIABLE = "BEVINSTRUCTOR_CORENLP"
 CORENLP_JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
@@ -29,7 +29,7 @@ def corenlp_jars(folder: Path | None) -> list[Path]:
     return [folder.resolve() / name for name in CORENLP_JARS]
 
 
-def spice_score(texts: Sequence[str], references: Sequence[Sequence[str]], corenlp: Path | None = None) -> float:
+def spice_tally(texts: Sequence[str], references: Sequence[Sequence[str]], corenlp: Path | None = None) -> Tally:
     """The mean F-score of tokenized texts, one a route."""
     class_path = [*corenlp_jars(corenlp), coco_file("spice/spice-1.0.jar")]
     items = [
@@ -50,9 +50,10 @@ def spice_score(texts: Sequence[str], references: Sequence[Sequence[str]], coren
         except Unavailable as error:
             raise Unavailable(f"{error} SPICE needs Java 8 or 11 first on the PATH, and 8 GB.") from None
         try:
-            scores = [float(item["scores"]["All"]["f"]) for item in json.loads(results.read_bytes())]
+            in_order = sorted(json.loads(results.read_bytes()), key=lambda item: int(item["image_id"]))
+            scores = [float(item["scores"]["All"]["f"]) for item in in_order]
         except (OSError, ValueError, TypeError):
             scores = []
     if len(scores) != len(items):
         raise Unavailable(f"SPICE did not score all {len(items)} routes. Run it with Java 8 or 11 first on the PATH.")
-    return statistics.fmean(scores)
+    return mean(scores)

@@ -1,4 +1,4 @@
-"""Turn accuracy: does the text name the side that the route turns to? Word overlap hardly notices."""
+"""The side that a route turns to, and the side that a text names."""
 
 import re
 from collections.abc import Sequence
@@ -35,25 +35,6 @@ def text_side(text: str, clock: bool = False) -> str | None:
     """Gives "left" or "right" if the text has turn phrases and they all name that side."""
     hours = _CLOCK_PHRASE.findall(text.lower()) if clock else []
     return _only({*_TURN_PHRASE.findall(text.lower()), *(_CLOCK[hour] for hour in hours if hour in _CLOCK)})
-
-
-def turn_accuracy(
-    texts: Sequence[str],
-    paths: Sequence[Sequence[Position]],
-    headings: Sequence[float],
-    goals: Sequence[Position | None] | None = None,
-) -> tuple[int, int]:
-    """(right, judged). A text is judged only if both it and its route have one side. One step has its goal's."""
-    right = judged = 0
-    for text, path, heading, goal in zip(texts, paths, headings, goals or [None] * len(texts), strict=True):
-        if goal and len(path) == 1:
-            said, walked = text_side(text, clock=True), goal_side(path[0], heading, goal)
-        else:
-            said, walked = text_side(text), route_side(path, heading)
-        if said and walked:
-            judged += 1
-            right += said == walked
-    return right, judged
 
 
 def _only(sides: set[str]) -> str | None:

@@ -3,8 +3,10 @@
 import re
 import string
 import unicodedata
+from functools import lru_cache
 
 _RUNS = re.compile(r"\w+|\W+")
+_SPACE_BEFORE_MARK = re.compile(r" \W")
 _PUNCTUATION = frozenset(string.punctuation)
 
 
@@ -31,5 +33,12 @@ def split_words(text: str) -> list[str]:
 
 def r2r_tokenize(text: str) -> str:
     """The text as the scorers read it: its tokens, with a space between them."""
-    composed = unicodedata.normalize("NFC", text)  # the splitter would cut a word at a separate accent
-    return " ".join(split_words(collapse_whitespace(composed)))
+    pieces = unicodedata.normalize("NFC", text).split()  # the splitter would cut a word at a separate accent
+    if _SPACE_BEFORE_MARK.search(line := " ".join(pieces)):  # only then can a token reach across a space
+        return " ".join(split_words(line))
+    return " ".join(map(_tokenize_piece, pieces))
+
+
+@lru_cache(maxsize=2**16)
+def _tokenize_piece(piece: str) -> str:
+    return " ".join(split_words(piece))

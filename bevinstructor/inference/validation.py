@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.route import Route
+from bevinstructor.evaluation.directions import Course, course_of, direction_tallies
 from bevinstructor.evaluation.overlap import overlap_scores
-from bevinstructor.evaluation.turns import turn_accuracy
 
 
 def sample_routes(data: Dataset, split: str, most: int) -> list[Route]:
@@ -18,8 +18,9 @@ def sample_routes(data: Dataset, split: str, most: int) -> list[Route]:
 
 def text_scores(routes: Sequence[Route], texts: list[str]) -> dict[str, float]:
     scores = overlap_scores(texts, [route.instructions for route in routes])
-    paths = [[step.position for step in route.steps] for route in routes]
-    right, judged = turn_accuracy(
-        texts, paths, [route.steps[0].heading for route in routes], [route.goal for route in routes]
-    )
-    return scores | {"turns_judged": judged, **({"turn_accuracy": right / judged} if judged else {})}
+    right, judged = direction_tallies(texts, list(map(route_course, routes)))["turn_accuracy"].totals().tolist()
+    return scores | {"turns_judged": int(judged), **({"turn_accuracy": right / judged} if judged else {})}
+
+
+def route_course(route: Route) -> Course:
+    return course_of([step.position for step in route.steps], route.steps[0].heading, route.goal)

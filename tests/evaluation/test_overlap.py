@@ -1,8 +1,42 @@
 import math
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
 
-from bevinstructor.evaluation.overlap import overlap_scores
+from bevinstructor.evaluation.overlap import overlap_scores, overlap_tallies
+
+TEXT = st.lists(st.sampled_from("abc"), max_size=12).map(" ".join)
+ROUTE = st.tuples(TEXT, TEXT, st.lists(TEXT, min_size=1, max_size=4).filter(any))
+MANY_WORDS = " ".join(map(str, range(2**16)))
+
+
+@given(st.lists(ROUTE, min_size=1, max_size=6))
+@example([("", "a", ["a"])])
+@example([("", "b", ["", "a"]), ("a", "", ["b"])])
+@example([("a b c", "a", ["a b", "a b c d"]), ("a b " * 40 + "c", "c a", ["b a c " * 30 + "a"])])
+def test_every_route_and_the_corpus_score_as_in_pycocoevalcap(routes):
+    *systems, references = zip(*routes, strict=True)
+    for texts, tallies in zip(systems, overlap_tallies(systems, references), strict=True):
+        given = dict(enumerate(references)), dict(enumerate([text] for text in texts))
+        bleu, bleu_by_route = Bleu(4).compute_score(*given, verbose=0)
+        expected = {
+            "bleu1": (bleu[0], bleu_by_route[0]),
+            "bleu4": (bleu[3], bleu_by_route[3]),
+            "cider": Cider().compute_score(*given),
+            "rouge_l": Rouge().compute_score(*given),
+        }
+        for name, (score, by_route) in expected.items():
+            assert tallies[name].score() == pytest.approx(score, rel=1e-9)
+            assert tallies[name].formula(tallies[name].statistics_RK) == pytest.approx(by_route, rel=1e-9)
+
+
+def test_more_words_than_16_bits_can_number_stay_apart():
+    [tallies] = overlap_tallies([["x y z 7"]], [[MANY_WORDS]])
+    assert tallies["bleu1"].totals()[:4].tolist() == [1, 0, 0, 0]
 
 
 def test_scores_worked_by_hand(capfd):

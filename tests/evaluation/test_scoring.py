@@ -68,6 +68,10 @@ def test_mismatched_files_are_never_scored_in_part(score, generated, human):
         score([*generated[:2], generated[2] | {"path": human[0]["path"]}], human)
     with pytest.raises(InputError, match="tokenizer is 'PTB'"):
         score(generated, human, tokenizer="PTB")
+    with pytest.raises(InputError, match=r"resamples is 5.*100 or more"):
+        score(generated, human, resamples=5)
+    with pytest.raises(InputError, match=r"seed is -1.*0 or more"):
+        score(generated, human, seed=-1)
 
 
 def test_a_carriage_return_gives_no_route_anothers_references(java, write):
@@ -79,7 +83,7 @@ def test_a_carriage_return_gives_no_route_anothers_references(java, write):
     assert (scores.tokenizer, scores.bleu4, scores.cider) == ("ptb", pytest.approx(1), pytest.approx(10))
 
 
-def test_reverie_is_grouped_by_viewpoints_and_not_by_path_id(score, human):
+def test_reverie_is_grouped_by_viewpoints_and_not_by_path_id(score, write, human):
     def entries(texts):
         routes = [human[0], human[0], human[1]]
         return [
@@ -94,6 +98,9 @@ def test_reverie_is_grouped_by_viewpoints_and_not_by_path_id(score, human):
     assert scores.metrics()["by_entry/cider"] == overlap_scores(said, [[text] for text in wanted])["cider"]
     assert format_scores(scores).split()[:4] == ["by", "path", "by", "entry"]
     assert score(entries(said), entries(wanted), group="entry") == scores.by_entry
+    compared = score(entries(wanted), entries(wanted), against=write("other.json", entries(said)))
+    assert compared.metrics()["against/cider"] == pytest.approx(scores.cider)
+    assert compared.metrics()["by_entry/against/cider"] == pytest.approx(scores.by_entry.cider)
 
 
 def test_reverie_val_unseen_has_329_paths(real_data):
@@ -113,8 +120,15 @@ def test_golden_values(real_data):
 def test_the_command_prints_one_object_and_needs_no_torch(write, generated, human, crossing):
     files = [write("predictions.json", generated), "--references", write("references.json", human)]
     command = [sys.executable, "-X", "importtime", "-m", "bevinstructor", "score", *files, "--connectivity", crossing]
-    done = subprocess.run([*command, "--json", "--no-java-metrics"], capture_output=True, text=True, check=True)
+    others = ["--against", files[2], "--wrong-route", files[0], "--wrong-images", files[0], "--seed", "3"]
+    command += [*others, "--resamples", "200", "--json", "--no-java-metrics"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
     printed = json.loads(done.stdout)
     assert printed.keys() >= {"routes", "bleu1", "bleu4", "cider", "meteor", "rouge_l", "spice", "turn_accuracy"}
     assert (printed["routes"], printed["turn_accuracy"], printed["spice"]) == (3, 0.5, None)
+    assert {role: (other["file"], other["seed"], other["resamples"]) for role, other in printed["others"].items()} == {
+        "against": (str(files[2]), 3, 200),
+        "wrong_route": (str(files[0]), 3, 200),
+        "wrong_images": (str(files[0]), 3, 200),
+    }
     assert " torch" not in done.stderr

@@ -2,9 +2,7 @@ import math
 
 import pytest
 
-from bevinstructor.data.graphs import Graphs
-from bevinstructor.data.routes import read_routes
-from bevinstructor.evaluation.turns import goal_side, route_side, text_side, turn_accuracy
+from bevinstructor.evaluation.turns import goal_side, route_side, text_side
 
 NORTH = [(0, 0, 0), (0, 2, 0)]
 LEFT, RIGHT = [*NORTH, (-2, 2, 0)], [*NORTH, (2, 2, 0)]
@@ -41,11 +39,6 @@ def test_text_side(text, side):
     assert text_side(text) == side
 
 
-def test_only_clear_texts_on_clear_routes_are_judged():
-    texts = ["turn left", "turn left", "walk on", "turn left"]
-    assert turn_accuracy(texts, [LEFT, RIGHT, LEFT, NORTH], [0] * 4) == (1, 2)
-
-
 @pytest.mark.parametrize(
     ("heading", "goal", "side"),
     [
@@ -58,20 +51,3 @@ def test_only_clear_texts_on_clear_routes_are_judged():
 )
 def test_goal_side(heading, goal, side):
     assert goal_side((0, 0, 0), heading, goal) == side
-
-
-def test_one_step_is_judged_by_its_goal_and_may_turn_by_the_clock():
-    texts = ["Turn left.", "turn to your ten", "turn to your two", "turn to your six", "the pole is on your right"]
-    walks = texts, [NORTH[:1]] * 5, [0] * 5
-    assert turn_accuracy(*walks, [(-1, 1, 0)] * 5) == (2, 3)
-    assert turn_accuracy(*walks) == (0, 0)
-
-
-def test_humans_agree_with_the_geometry(real_data):
-    file, graphs = real_data / "r2r/R2R_val_unseen.json", Graphs(real_data / "connectivity")
-    rows = [
-        (text, graphs.positions(route, file), route.heading)
-        for route in read_routes(file)
-        for text in route.instructions
-    ]
-    assert turn_accuracy(*zip(*rows, strict=True)) == (160, 169)

@@ -2,7 +2,7 @@ import json
 import string
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from bevinstructor.evaluation.words import r2r_tokenize, split_words
@@ -43,6 +43,12 @@ def test_the_scorers_get_one_line_whatever_the_whitespace(text):
     tokenized = r2r_tokenize(text)
     assert tokenized == " ".join(tokenized.split())
     assert tokenized == r2r_tokenize(text.replace(" ", " \r\n"))
+
+
+@given(TEXTS)
+@example("go,. (on) ... then . . stop")
+def test_splitting_piece_by_piece_gives_the_same_tokens(text):
+    assert r2r_tokenize(text) == " ".join(split_words(" ".join(text.split())))
 
 
 def test_it_splits_r2r_as_a_published_speaker_did(real_data):
