@@ -1,11 +1,10 @@
 """Matterport's navigation graphs."""
 
 import math
-from itertools import pairwise
+from itertools import compress, pairwise
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-import networkx as nx
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
@@ -14,6 +13,9 @@ from bevinstructor.data.validation import first_problem
 from bevinstructor.errors import InputError
 from bevinstructor.files import read_json
 from bevinstructor.geometry import Position
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
 class _Viewpoint(BaseModel):
@@ -25,17 +27,35 @@ class _Viewpoint(BaseModel):
     unobstructed: list[bool]  # by place in the file
 
 
-def read_graph(path: Path) -> nx.Graph:
-    """Nodes have a `position`, edges a `weight` in metres, and the graph the set of `excluded` viewpoints."""
+class _Building(NamedTuple):
+    positions: dict[str, Position]
+    steps: dict[tuple[str, str], None]  # each edge in both directions, in the file's order
+    excluded: set[str]
+
+
+def _read_building(path: Path) -> _Building:
     viewpoints = _read_viewpoints(path)
-    graph = nx.Graph(excluded={point.image_id for point in viewpoints if not point.included})
-    positions = {point.image_id: tuple(point.pose[3:12:4]) for point in viewpoints if point.included}
+    positions = {
+        point.image_id: (point.pose[3], point.pose[7], point.pose[11]) for point in viewpoints if point.included
+    }
+    steps = dict.fromkeys(
+        step
+        for point in viewpoints
+        for other in compress(viewpoints, point.unobstructed)
+        if point.included and other.included and other is not point
+        for step in ((point.image_id, other.image_id), (other.image_id, point.image_id))
+    )
+    return _Building(positions, steps, {point.image_id for point in viewpoints if not point.included})
+
+
+def read_graph(path: Path) -> "nx.Graph":
+    """Nodes have a `position`, edges a `weight` in metres, and the graph the set of `excluded` viewpoints."""
+    import networkx as nx  # slow to import, and following a route does not need it
+
+    positions, steps, excluded = _read_building(path)
+    graph = nx.Graph(excluded=excluded)
     graph.add_nodes_from((name, {"position": position}) for name, position in positions.items())
-    for point in viewpoints:
-        for other, unobstructed in zip(viewpoints, point.unobstructed, strict=True):
-            if unobstructed and point.included and other.included and other is not point:
-                length_m = math.dist(positions[point.image_id], positions[other.image_id])
-                graph.add_edge(point.image_id, other.image_id, weight=length_m)
+    graph.add_weighted_edges_from((start, end, math.dist(positions[start], positions[end])) for start, end in steps)
     return graph
 
 
@@ -76,38 +96,41 @@ class Graphs:
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder. Give the folder of <scan>_connectivity.json files.")
         self.folder = folder
+        self._buildings: dict[str, _Building] = {}
         self._graphs: dict[str, nx.Graph] = {}
         self._trees: dict[str, tuple[list[str], dict[str, int], np.ndarray]] = {}
 
     def path(self, scan: str) -> Path:
         return self.folder / f"{scan}_connectivity.json"
 
-    def __getitem__(self, scan: str) -> nx.Graph:
+    def __getitem__(self, scan: str) -> "nx.Graph":
         if scan not in self._graphs:
             self._graphs[scan] = read_graph(self.path(scan))
         return self._graphs[scan]
 
     def positions(self, entry: RouteEntry, file: Path) -> list[Position]:
         """Where the route from `file` goes, once it is known to follow its graph."""
-        graph = self._graph_with(entry, file)
+        building = self._building_with(entry, file)
         for start, end in pairwise(entry.path):
-            if not graph.has_edge(start, end):
+            if (start, end) not in building.steps:
                 ends = " A file with aug in its name may give only a route's two ends." if len(entry.path) == 2 else ""
                 raise InputError(
                     f"{file}, route {entry.id}: the step from {start} to {end} is not an edge in "
                     f"{self.path(entry.scan)}. List every viewpoint on the way, once for each visit, or remove the "
                     f"route.{ends}"
                 )
-        return [graph.nodes[viewpoint]["position"] for viewpoint in entry.path]
+        return [building.positions[viewpoint] for viewpoint in entry.path]
 
     def shortest_path(self, entry: RouteEntry, file: Path) -> list[str]:
         """The fewest metres from the route's first viewpoint to its last."""
-        graph, start, end = self._graph_with(entry, file), entry.path[0], entry.path[-1]
-        if graph.has_edge(start, end):
+        start, end = entry.path[0], entry.path[-1]
+        if (start, end) in self._building_with(entry, file).steps:
             return [start, end]
         if entry.scan not in self._trees:
+            import networkx as nx
             from scipy.sparse.csgraph import dijkstra  # slow to import
 
+            graph = self[entry.scan]
             _, before = dijkstra(nx.to_scipy_sparse_array(graph), return_predecessors=True)
             self._trees[entry.scan] = list(graph), {name: index for index, name in enumerate(graph)}, before
         names, indices, before = self._trees[entry.scan]
@@ -121,18 +144,20 @@ class Graphs:
             )
         return [names[index] for index in reversed(backwards)]
 
-    def _graph_with(self, entry: RouteEntry, file: Path) -> nx.Graph:
-        if entry.scan not in self._graphs and not self.path(entry.scan).is_file():
-            raise InputError(
-                f"{file}, route {entry.id}: building {entry.scan} has no graph. Add {self.path(entry.scan)}, or "
-                "correct the route's scan."
-            )
-        graph = self[entry.scan]
+    def _building_with(self, entry: RouteEntry, file: Path) -> _Building:
+        if entry.scan not in self._buildings:
+            if not self.path(entry.scan).is_file():
+                raise InputError(
+                    f"{file}, route {entry.id}: building {entry.scan} has no graph. Add {self.path(entry.scan)}, or "
+                    "correct the route's scan."
+                )
+            self._buildings[entry.scan] = _read_building(self.path(entry.scan))
+        building = self._buildings[entry.scan]
         for viewpoint in entry.path:
-            if viewpoint not in graph:
-                state = "marked as not included" if viewpoint in graph.graph["excluded"] else "not"
+            if viewpoint not in building.positions:
+                state = "marked as not included" if viewpoint in building.excluded else "not"
                 raise InputError(
                     f"{file}, route {entry.id}: viewpoint {viewpoint} is {state} in {self.path(entry.scan)}. "
                     "Correct the route, or give the graphs that it was made on."
                 )
-        return graph
+        return building
