@@ -16,13 +16,14 @@ from upath import UPath
 from bevinstructor.errors import InputError, StoreError
 
 Location: TypeAlias = Path | UPath  # a UPath is never local
+# A URL that has been through Path has lost one of its slashes.
+URL = re.compile(r"([a-z][a-z0-9]+)://?(.*)", re.IGNORECASE)
 
 
 def locate(place: str | Location) -> Location:
     if isinstance(place, UPath):
         return place
-    # A URL that has been through Path has lost one of its slashes.
-    if not (url := re.fullmatch(r"([a-z][a-z0-9]+)://?(.*)", str(place), re.IGNORECASE)):
+    if not (url := URL.fullmatch(str(place))):
         return Path(place).expanduser()
     scheme, rest = url[1].lower(), url[2]
     if scheme == "file":

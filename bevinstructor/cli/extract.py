@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from bevinstructor.config import Device, Precision
 from bevinstructor.errors import InputError
 
 
@@ -31,8 +30,8 @@ def extract(
     ] = None,
     patches: Annotated[bool, Option(help="Write the patch maps that the BEV needs. They are large.")] = True,
     batch: Annotated[int, Option(help="Pictures encoded together. Raise it on a GPU.")] = 12,
-    device: Device = "auto",
-    precision: Precision = "auto",
+    device: Annotated[str, Option(help="auto, cpu or cuda.")] = "auto",
+    precision: Annotated[str, Option(help="auto, bf16 or fp32.")] = "auto",
     preview: Annotated[Path | None, Option(metavar="FILE", help="Write one place's views as a contact sheet.")] = None,
     key: Annotated[str | None, Option(help="The place that --preview shows. Default: the first.")] = None,
 ) -> None:
@@ -46,8 +45,11 @@ def extract(
     except ValueError:
         raise InputError(f"--headings is {headings!r}. Give degrees with commas between: 0,90,180,270.") from None
 
+    from bevinstructor.config import RuntimeConfig
     from bevinstructor.extract.sources import Cameras
+    from bevinstructor.recipes import override
 
+    runtime = override(RuntimeConfig, {"device": device, "precision": precision}, [], "extract")
     cameras = Cameras(connectivity, centre, centres, fov, angles)
     if preview:
         from bevinstructor.extract.preview import write_preview
@@ -56,6 +58,6 @@ def extract(
     elif out:
         from bevinstructor.extract import build
 
-        keys = build.extract(source, out, cameras, encoder, patches, batch, device, precision).keys
+        keys = build.extract(source, out, cameras, encoder, patches, batch, runtime.device, runtime.precision).keys
         files = "views.hdf5 and patches.hdf5" if patches else "views.hdf5"
         typer.echo(f"Wrote {out}, with {len(keys)} places in {files}. The first key is {keys[0]}.")

@@ -9,6 +9,7 @@ import typer
 
 from bevinstructor.cli import bev, demo, extract, generate, prepare, score, sweep, train
 from bevinstructor.cli.options import ManyValues
+from bevinstructor.collector import spare_collector
 from bevinstructor.errors import InputError
 
 MISSING = re.compile(r"has no \S+\.json|is not a folder|is neither|Cannot (read|open)")
@@ -29,6 +30,7 @@ app.add_typer(bev.app, name="bev")
 
 
 def main(args: list[str] | None = None) -> None:
+    spare_collector()
     logger = logging.getLogger("bevinstructor")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)

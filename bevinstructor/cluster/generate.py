@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 
 from bevinstructor.cluster.local import has_cluster, ray_session
-from bevinstructor.inference.generate import generate_here
 from bevinstructor.inference.job import make_job
 from bevinstructor.inference.parts import claim, cut, merge, parts_folder
 from bevinstructor.models.runtime import pick_device
@@ -17,6 +16,8 @@ def generate(model: Location, data: Location, split: str, out: Location, overrid
     """Write an instruction for every route, on a pool of actors if `workers` is set. Returns the number of routes."""
     job = make_job(model, data, split, out, overrides)
     if not (workers := job.config.workers):
+        from bevinstructor.inference.generate import generate_here  # a pool's driver is spared transformers' models
+
         return len(generate_here(job))
     parts, folder = cut(job), parts_folder(job.out)
     with claim(job, parts) as todo:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from huggingface_hub.constants import HF_HOME
 
+from bevinstructor.collector import spare_collector
 from bevinstructor.errors import InputError
 from bevinstructor.files import staged
 from bevinstructor.storage import Location, remove
@@ -28,6 +29,8 @@ PRIVATE = {
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one for the process, since Ray keeps the first that it sees
     "RAY_worker_maximum_startup_concurrency": "16",  # or Ray warns of a sweep's many idle processes
     "RAY_worker_niceness": "0",  # or Ray's own daemons interrupt every step
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process that waits for a cloud to take nodes back
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # how late it notices that the workers have ended
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
     # A CPU step is faster when glibc keeps freed tensors' pages and oneDNN keeps its kernel for every shape.
@@ -63,8 +66,9 @@ def is_private() -> bool:
     return _PRIVATE_MARK in os.environ
 
 
-def restore_home() -> None:
-    """Give a private Ray's worker the user's home back, where credentials and the model cache are."""
+def enter_worker() -> None:
+    """Begin a process that Ray started. A private Ray's gets the user's home back, for credentials and models."""
+    spare_collector()
     if _USER_HOME in os.environ:
         os.environ["HOME"] = os.environ[_USER_HOME]
 
@@ -104,6 +108,7 @@ def ray_session(workers: int, crash_logs: Location, dashboard: bool = False) -> 
                 log_to_driver=False,
                 logging_level=logging.WARNING,
                 _temp_dir=scratch,
+                _system_config={"preload_python_modules": [f"{__package__}.preload"]},
             )
         try:
             yield

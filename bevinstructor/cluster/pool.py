@@ -9,7 +9,8 @@ from typing import Any
 import ray.data
 import torch
 
-from bevinstructor.cluster.local import restore_home
+from bevinstructor.cluster.failures import own_error
+from bevinstructor.cluster.local import enter_worker
 from bevinstructor.cluster.preflight import check_nodes
 from bevinstructor.cluster.resources import Request, plan_request, present, wait_for
 from bevinstructor.cluster.watch import quiet, watch
@@ -28,7 +29,7 @@ SHOW_EVERY_S = 10
 
 class SpeakerActor:
     def __init__(self, job: Job, threads: int) -> None:
-        restore_home()
+        enter_worker()
         torch.set_num_threads(threads)
         self.job = job
 
@@ -77,8 +78,8 @@ def run_pool(job: Job, parts: list[Part]) -> None:
     request = plan_request(min(workers, len(parts)), config.device, config.cluster)
     wait_for(request, config.cluster)
     check_nodes(request, parts_folder(job.out), job.check_inputs)
-    total, each = sum(part.routes for part in parts), "a GPU" if request.gpu else f"{request.cpus} CPU(s)"
-    logger.info(f"Writing {total} instructions in {len(parts)} part(s), on {request.workers} worker(s) with {each}.")
+    total = sum(part.routes for part in parts)
+    logger.info(f"Writing {total} instructions in {len(parts)} part(s), on {request}.")
     done, start, next_line = 0, 0.0, 0.0
     try:
         with quiet():
@@ -88,5 +89,5 @@ def run_pool(job: Job, parts: list[Part]) -> None:
                 if spent >= next_line and done < total:
                     left, next_line = timedelta(seconds=round(spent * (total - done) / done)), spent + SHOW_EVERY_S
                     logger.info(f"{done} of {total} routes, {done / spent:.1f} a second, {left} left.")
-    except InputError as error:  # from an actor, Ray wraps it in a subclass that prints a traceback
-        raise InputError(str(getattr(error, "cause", error))) from None
+    except InputError as error:
+        raise own_error(error) or error from None

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from bevinstructor.cluster.failures import own_error
 from bevinstructor.cluster.local import is_private
 from bevinstructor.cluster.resources import Request, live_nodes
 from bevinstructor.errors import InputError
@@ -13,16 +14,13 @@ from bevinstructor.files import publish_json, read_json
 from bevinstructor.storage import Location, reach, remove
 
 
-def _check(inputs: Callable[[], object], probe: Location) -> str | None:
-    try:
-        reach(probe)
-        if not probe.exists():
-            return f"It does not see the driver's {probe.parent.parent}. Put the output on a shared folder or a store."
-        publish_json(probe.with_name(f"{secrets.token_hex(4)}.json"), read_json(probe))
-        inputs()
-    except InputError as error:
-        return str(error)
-    return None
+def _check(inputs: Callable[[], object], probe: Location) -> None:
+    reach(probe)
+    if not probe.exists():
+        out = probe.parent.parent
+        raise InputError(f"It does not see the driver's {out}. Put the output on a shared folder or a store.")
+    publish_json(probe.with_name(f"{secrets.token_hex(4)}.json"), read_json(probe))
+    inputs()
 
 
 def check_nodes(request: Request, out: Location, inputs: Callable[[], object]) -> None:
@@ -44,14 +42,15 @@ def check_nodes(request: Request, out: Location, inputs: Callable[[], object]) -
         for name, check in checks.items():
             node = f"Node {nodes[name]['NodeManagerHostname']} ({nodes[name]['NodeManagerAddress']}, {name[:8]})"
             try:
-                problem = ray.get(check)
+                ray.get(check)
+                continue
             except ray.exceptions.RayTaskError as error:
-                problem = f"{error.cause!r}. Install the driver's packages there, or use ray_jobs/runtime_env.yaml."
+                fix = "Install the driver's packages there, or use ray_jobs/runtime_env.yaml."
+                problem = own_error(error) or f"{error.cause!r}. {fix}"
             except ray.exceptions.RuntimeEnvSetupError as error:
                 problem = f"Its runtime environment could not be set up.\n{error}"
             except ray.exceptions.RayError:
                 continue  # the node or the process has gone, which the workers' restarts deal with
-            if problem:
-                raise InputError(f"{node} cannot do this job. {problem}")
+            raise InputError(f"{node} cannot do this job. {problem}")
     finally:
         remove(probe.parent)

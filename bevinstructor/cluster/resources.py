@@ -29,8 +29,12 @@ class Request:
     def bundle(self) -> dict[str, int]:
         return {"CPU": self.cpus, "GPU": 1} if self.gpu else {"CPU": self.cpus}
 
+    @property
+    def each(self) -> str:
+        return f"{self.cpus} CPU(s){' and a GPU' if self.gpu else ''}"
+
     def __str__(self) -> str:
-        return f"{self.workers} worker(s) with {self.cpus} CPU(s){' and a GPU' if self.gpu else ''} each"
+        return f"{self.workers} worker(s) with {self.each} each"
 
     def room(self, nodes: Sequence[Mapping[str, float]]) -> int:
         """How many such workers fit on nodes with these resources."""
@@ -54,11 +58,10 @@ def _possible(workers: int) -> list[Mapping[str, float]]:
 
 
 def _shortage(request: Request, nodes: Sequence[Mapping[str, float]]) -> str:
-    each = f"{request.cpus} CPU(s){' and a GPU' if request.gpu else ''}"
     cpus, gpus = (int(sum(node.get(name, 0) for node in nodes)) for name in ("CPU", "GPU"))
     return (
-        f"workers is {request.workers}, each with {each}, but only {request.room(nodes)} fit: Ray has {cpus} CPUs and "
-        f"{gpus} GPUs on {len(nodes)} node(s). Add nodes, or lower workers"
+        f"workers is {request.workers}, each with {request.each}, but only {request.room(nodes)} fit: Ray has {cpus} "
+        f"CPUs and {gpus} GPUs on {len(nodes)} node(s). Add nodes, or lower workers"
         f"{' or cluster.cpus' if request.cpus > 1 else ''}{', or set device=cpu' if request.gpu else ''}."
     )
 
@@ -92,7 +95,7 @@ def free_orphans() -> None:
 
 
 def wait_for(request: Request, config: ClusterConfig) -> None:
-    """Until the cluster is large enough. Waiting for other jobs to give way is left to Ray."""
+    """Until the cluster is large enough. Its nodes may still be busy with other jobs."""
     if request.room(present()) >= request.workers:
         return
     logger.info(f"Waiting up to {config.wait_minutes:g} minutes for nodes. {_shortage(request, present())}")

@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
+from pathlib import Path
 
+from bevinstructor.background import in_background
 from bevinstructor.cluster.local import has_cluster, ray_session
 from bevinstructor.cluster.progress import show_progress
 from bevinstructor.config import Config, DetectorConfig
@@ -32,12 +34,16 @@ def make_tracker(plan: Plan, record: Record, store: Store, tags: dict[str, str] 
     return Tracker(store, config.out, record, plan.facts, tags, init_run)
 
 
+def _session(plan: Plan) -> AbstractContextManager[None]:
+    return ray_session(plan.config.workers, plan.config.out / "ray_logs")
+
+
 def training(plan: Plan, tracker: Tracker, together: int = 1) -> Generator[Entry, None, None]:
     """Does what is left of the run, and yields its reports."""
     out = plan.config.out
     if not has_model(out):
         plan = replace(plan, card=plan.card.model_copy(update={"mlflow_run": tracker.run}))
-        with ray_session(plan.config.workers, out / "ray_logs"):
+        with _session(plan):
             from bevinstructor.cluster.workers import run_workers  # Ray reads the session's settings on import
 
             with closing(run_workers(plan, together)) as entries:
@@ -60,8 +66,15 @@ def train(settings: Config | DetectorConfig) -> Location:
     with claim(config, new_record(plan, uri)) as record, open_store(config.out, record.mlflow_uri) as store:
         logger.info(f"{'Resuming' if record.mlflow_run else 'Starting'} the run in {config.out}.")
         tracker = make_tracker(plan, record, store)
-        tracker.check()
-        with tracker.running(), closing(training(plan, tracker)) as entries:
-            for _ in entries:
+        with ExitStack() as stack:
+            checked = in_background(tracker.check)
+            try:
+                # Ray starts while OUT's database is made. Another store may need credentials, and Ray moves HOME.
+                if not (record.mlflow_uri or record.mlflow_run) and isinstance(config.out, Path):
+                    stack.enter_context(_session(plan))
+            finally:  # so that the run gets its status if Ray fails to start
+                checked.result()
+                stack.enter_context(tracker.running())
+            for _ in stack.enter_context(closing(training(plan, tracker))):
                 pass
     return config.out / "model"

@@ -13,12 +13,12 @@ import torch
 from filelock import FileLock
 from ray import tune
 
-from bevinstructor.cluster.local import restore_home
+from bevinstructor.cluster.failures import own_error
+from bevinstructor.cluster.local import enter_worker
 from bevinstructor.cluster.resources import plan_request, wait_for
 from bevinstructor.cluster.train import make_tracker, new_record, training
 from bevinstructor.config import Range
 from bevinstructor.errors import InputError
-from bevinstructor.sweep.scoring import score_decodings
 from bevinstructor.sweep.space import Point, Space, as_text, label
 from bevinstructor.sweep.trials import CIDER, Trial
 from bevinstructor.training.mlflow_store import Store
@@ -45,13 +45,12 @@ class Shared:
         return Trial(self.space, point)
 
 
-def _score(threads: int, gpu: bool, *arguments: Any) -> list[dict[str, float]] | str:
-    restore_home()
+def _score(threads: int, gpu: bool, *arguments: Any) -> list[dict[str, float]]:
+    enter_worker()
+    from bevinstructor.sweep.scoring import score_decodings  # the drivers are spared transformers' models
+
     torch.set_num_threads(threads)
-    try:
-        return score_decodings(*arguments, torch.device("cuda" if gpu else "cpu"))  # type: ignore[call-arg]
-    except InputError as error:
-        return str(error)
+    return score_decodings(*arguments, torch.device("cuda" if gpu else "cpu"))  # type: ignore[call-arg]
 
 
 def start_scoring(shared: Shared, trial: Trial, decodings: list[Point], control: bool = False) -> Any:
@@ -67,9 +66,10 @@ def start_scoring(shared: Shared, trial: Trial, decodings: list[Point], control:
 
 
 def scores(started: Any) -> list[dict[str, float]]:
-    if isinstance(result := ray.get(started), str):
-        raise InputError(result)
-    return result
+    try:
+        return ray.get(started)
+    except InputError as error:
+        raise own_error(error) or error from None
 
 
 def note_rows(trial: Trial, started: Any) -> None:
@@ -107,7 +107,7 @@ class Trainable(tune.Trainable):
     """A class, since Tune gives a stopped function two seconds to end, and workers left behind hold their GPUs."""
 
     def setup(self, config: dict[str, Any], shared: Shared) -> None:
-        restore_home()
+        enter_worker()
         os.chdir(shared.directory)
         self.results = _results(shared, shared.trial(config))
 

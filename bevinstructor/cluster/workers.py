@@ -3,21 +3,23 @@
 import logging
 import os
 import secrets
+import sys
 import tempfile
-import threading
 import time
 from collections.abc import Generator
-from concurrent.futures import Future
 from contextlib import closing
 from typing import Any
 
 import ray
 import ray.train
 import torch
+from ray.data._internal.cluster_autoscaler.default_autoscaling_coordinator import get_or_create_autoscaling_coordinator
 from ray.train.torch import TorchTrainer, get_device
 from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 
-from bevinstructor.cluster.local import restore_home
+from bevinstructor.background import in_background
+from bevinstructor.cluster.failures import own_error
+from bevinstructor.cluster.local import enter_worker
 from bevinstructor.cluster.mailbox import open_mailbox
 from bevinstructor.cluster.preflight import check_nodes
 from bevinstructor.cluster.resources import Request, free_orphans, plan_request, wait_for
@@ -31,12 +33,13 @@ logger = logging.getLogger(__name__)
 
 
 def _work(given: dict[str, Any]) -> None:
+    enter_worker()
+    sys.modules.setdefault("mlflow", None)  # type: ignore[arg-type]  # or DeepSpeed imports it, for a tuner never used
     plan: Plan = ray.get(given["plan"])
     device = get_device()
     os.environ["DS_ACCELERATOR"] = device.type  # read when DeepSpeed is imported
     if device.type == "cuda":
         os.environ["LOCAL_RANK"] = str(device.index)  # DeepSpeed picks its GPU by this
-    restore_home()
     torch.set_num_threads(given["threads"])
 
     def report(entry: Entry) -> None:
@@ -53,36 +56,33 @@ def _work(given: dict[str, Any]) -> None:
         ) from None
 
 
-def _fit(given: dict[str, Any], request: Request, outcome: Future[None]) -> None:
-    try:
-        with tempfile.TemporaryDirectory() as bookkeeping:  # Ray's own, which resuming never reads
-            TorchTrainer(
-                _work,
-                train_loop_config=given,
-                scaling_config=ray.train.ScalingConfig(
-                    num_workers=request.workers, use_gpu=request.gpu, resources_per_worker=request.bundle
-                ),
-                # Ray would retry a user's mistake, and wait for ever for a node that has gone.
-                run_config=ray.train.RunConfig(
-                    name=secrets.token_hex(4),
-                    storage_path=bookkeeping,
-                    failure_config=ray.train.FailureConfig(controller_failure_limit=0),
-                ),
-            ).fit()
-        outcome.set_result(None)
-    except BaseException as error:
-        outcome.set_exception(error)
+def _fit(given: dict[str, Any], request: Request) -> None:
+    with tempfile.TemporaryDirectory() as bookkeeping:  # Ray's own, which resuming never reads
+        TorchTrainer(
+            _work,
+            train_loop_config=given,
+            scaling_config=ray.train.ScalingConfig(
+                num_workers=request.workers, use_gpu=request.gpu, resources_per_worker=request.bundle
+            ),
+            # Ray would retry a user's mistake, and wait for ever for a node that has gone.
+            run_config=ray.train.RunConfig(
+                name=secrets.token_hex(4),
+                storage_path=bookkeeping,
+                failure_config=ray.train.FailureConfig(controller_failure_limit=0),
+            ),
+        ).fit()
 
 
 def _attempt(plan: Plan, request: Request) -> Generator[Entry, None, None]:
-    mailbox, outcome = open_mailbox(), Future[None]()
+    get_or_create_autoscaling_coordinator()  # beside Ray Train's controller, which would start it and wait for it
+    mailbox = open_mailbox()
     # By reference, which spares Ray Train's controller the import of all that a plan holds.
     given = {"plan": ray.put(plan), "mailbox": mailbox, "threads": request.cpus}
-    threading.Thread(target=_fit, args=(given, request, outcome), daemon=True).start()
+    outcome = in_background(lambda: _fit(given, request))
     try:
         while True:
             ended = outcome.done()
-            if message := ray.get(mailbox.receive.remote(0.01 if ended else 1.0)):
+            if message := ray.get(mailbox.receive.remote(0.01 if ended else 0.25)):
                 yield Entry.model_validate_json(message)
             elif ended:
                 return outcome.result()
@@ -105,14 +105,6 @@ def _wait_for_stores(config: RunConfig) -> None:
             if time.monotonic() >= deadline:
                 raise
             time.sleep(5)
-
-
-def _own_error(error: Exception) -> InputError | None:
-    """Without the wrapping that Ray gives it."""
-    for failure in getattr(error, "worker_failures", {}).values():
-        if isinstance(failure, InputError):
-            return (StoreError if isinstance(failure, StoreError) else InputError)(str(failure))
-    return None
 
 
 def run_workers(plan: Plan, together: int = 1) -> Generator[Entry, None, None]:
@@ -140,7 +132,7 @@ def run_workers(plan: Plan, together: int = 1) -> Generator[Entry, None, None]:
                     ) from None
                 logger.info(f"Waiting for other jobs to make room for {request}.")
                 continue
-            own, failures = _own_error(error), failures + 1
+            own, failures = own_error(error), failures + 1
             if failures > config.cluster.restarts or (own and not isinstance(own, StoreError)):
                 raise own or error from None
             cause = str(own or error).strip().splitlines()[-1]

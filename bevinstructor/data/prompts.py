@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from copy import copy
 from pathlib import Path
 
-from transformers import AutoTokenizer
-
 from bevinstructor.data.packing import Text
 from bevinstructor.data.route import Route
 from bevinstructor.errors import InputError
@@ -17,6 +15,8 @@ INSTRUCTION_TASK = "According to the key landmarks, please generate instructions
 
 class Prompter:
     def __init__(self, base: Path) -> None:
+        from transformers import AutoTokenizer  # slow, and a detector has no use for it
+
         broken = InputError(f"{base} has no working tokenizer. Copy in all of the base model's tokenizer files.")
         try:
             tokenizer = AutoTokenizer.from_pretrained(base, trust_remote_code=False)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from bevinstructor.config import GenerateConfig
@@ -16,6 +15,7 @@ from bevinstructor.inference.caching import open_cache
 from bevinstructor.inference.controls import CONTROLS
 from bevinstructor.inference.saved import WEIGHTS, Card, check_route
 from bevinstructor.models.base import Base
+from bevinstructor.models.hub import resolved_name
 from bevinstructor.models.runtime import pick_device, pick_dtype
 from bevinstructor.recipes import override
 from bevinstructor.storage import Location, locate, reach, resolved
@@ -86,7 +86,6 @@ def make_job(model: Location, data: Location, split: str, out: Location, overrid
         "data_hashes": dataset.hashes(),
         "settings": config.model_dump(mode="json", include=set(GenerateConfig.model_fields)),
     }
-    if Path(llm := config.llm or card.model.llm).is_dir():
-        llm = str(Path(llm).resolve())
+    llm = resolved_name(config.llm or card.model.llm)
     config = config.model_copy(update={"bev_cache": config.bev_cache and resolved(config.bev_cache)})
     return Job(resolved(model), resolved(data), split, resolved(out), config, llm, origin)

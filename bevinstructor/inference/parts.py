@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.errors import InputError
 from bevinstructor.files import check_format, publish_json, read_json, refuse_existing, sha256
-from bevinstructor.inference.generate import Generator
 from bevinstructor.inference.job import Job
 from bevinstructor.inference.output import BY_ROUTE, Piece, open_output, provenance_path
 from bevinstructor.locks import hold
@@ -109,6 +108,8 @@ def claim(job: Job, parts: list[Part]) -> Iterator[list[Part]]:
 
 class PartWriter:
     def __init__(self, job: Job) -> None:
+        from bevinstructor.inference.generate import Generator  # the driver is spared transformers' models
+
         self.job, self.data = job, job.open_data()
         self.controlled = job.shown(list(self.data.routes(job.split))) if job.config.control else None
         self.generator = Generator(job, self.data)

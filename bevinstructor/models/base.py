@@ -5,14 +5,17 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 from safetensors import SafetensorError, safe_open
-from transformers import AutoModelForCausalLM, PreTrainedConfig, PreTrainedModel
 
 from bevinstructor.data.prompts import Prompter
 from bevinstructor.errors import InputError
 from bevinstructor.models.hub import WEIGHTS, check_weights, find_model, load_whole
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig, PreTrainedModel
 
 FAMILIES = ("llama", "mistral", "qwen2")  # the model types whose layers are LLaMA's
 ROW = 300  # in an embedding, past the special and byte tokens that fine-tuning leaves alone
@@ -22,7 +25,7 @@ ROW = 300  # in an embedding, past the special and byte tokens that fine-tuning 
 class Base:
     name: str
     folder: Path
-    config: PreTrainedConfig
+    config: "PreTrainedConfig"
 
     @classmethod
     def find(cls, name: str) -> "Base":
@@ -62,5 +65,7 @@ class Base:
         ]
         return hashlib.sha256(json.dumps(text).encode() + b"".join(rows[key] for key in sorted(rows))).hexdigest()[:16]
 
-    def load(self, dtype: torch.dtype) -> PreTrainedModel:
+    def load(self, dtype: torch.dtype) -> "PreTrainedModel":
+        from transformers import AutoModelForCausalLM
+
         return load_whole(AutoModelForCausalLM, self.folder, dtype=dtype, trust_remote_code=False)

@@ -1,19 +1,29 @@
-"""Finding and loading a pretrained model, in a folder or on the Hugging Face Hub."""
+"""Finding and loading a pretrained model, in a folder or on the Hugging Face Hub.
+
+transformers is imported late. Its models take seconds to import, which a process that only checks files is spared.
+"""
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
-
-from huggingface_hub import snapshot_download
-from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
+from typing import TYPE_CHECKING, Any
 
 from bevinstructor.errors import InputError
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig, PreTrainedModel
 
 WEIGHTS = "model*.safetensors"
 
 
+def resolved_name(name: str) -> str:
+    """The same model from any working directory."""
+    return str(Path(name).resolve()) if Path(name).is_dir() else name
+
+
 def _snapshot(name: str) -> Path:
     """A cached model is used as it is, with no call to the Hub."""
+    from huggingface_hub import snapshot_download
+
     patterns = ["*.json", WEIGHTS, "tokenizer.model", "merges.txt"]
     with suppress(OSError):
         folder = Path(snapshot_download(name, allow_patterns=patterns, local_files_only=True))
@@ -22,8 +32,10 @@ def _snapshot(name: str) -> Path:
     return Path(snapshot_download(name, allow_patterns=patterns))
 
 
-def find_model(name: str, role: str) -> tuple[Path, PreTrainedConfig]:
+def find_model(name: str, role: str) -> tuple[Path, "PreTrainedConfig"]:
     """A folder, or a Hugging Face name, which is fetched unless it is cached."""
+    from transformers import AutoConfig
+
     folder = Path(name)
     try:
         if not folder.is_dir():
@@ -41,7 +53,7 @@ def check_weights(folder: Path) -> None:
         raise InputError(f"{folder} has no {WEIGHTS}. Save it again with transformers' save_pretrained.")
 
 
-def load_whole(kind: Any, folder: Path, **options: Any) -> PreTrainedModel:
+def load_whole(kind: Any, folder: Path, **options: Any) -> "PreTrainedModel":
     """transformers would fill a missing weight with random values."""
     model, report = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True, **options)
     if report["missing_keys"]:

@@ -1,13 +1,13 @@
 """Users' routes, boxes, graphs and features into shards, a panorama store and a manifest."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from bevinstructor.background import in_background
 from bevinstructor.data.features import FeatureSpec
 from bevinstructor.data.graphs import Graphs
 from bevinstructor.data.manifest import Manifest, write_manifest
@@ -23,7 +23,7 @@ from bevinstructor.prepare.panoramas import ArrayPlan, plan_depth, plan_patches,
 from bevinstructor.prepare.route_files import RouteFiles
 from bevinstructor.prepare.splits import Draft, SceneDraft, check_drafts, check_names, draft_urbanwalk
 from bevinstructor.prepare.vocabulary import read_vocabulary
-from bevinstructor.storage import Location, locate
+from bevinstructor.storage import URL, Location, locate
 
 # What each option cannot do without.
 NEEDS = {
@@ -97,14 +97,16 @@ def prepare(
             splits = read_houses(houses, graphs, {draft.name: draft.scans for draft in indoors})
             scenes[:0] = [SceneDraft(name, "--houses", *place, found) for name, found in splits.items()]
         plans = features.plan(users := _users([*walks, *scenes]), whole=True)
+        # A file that names no encoder is named by its hash, which takes as long as copying it.
+        encoders = {
+            name: given for name, given in (("views", view_encoder), ("patches", patch_encoder)) if name in plans
+        }
+        described = {name: in_background(partial(plans[name].features, given)) for name, given in encoders.items()}
         manifest = Manifest(
             splits={draft.name: draft.finish() for draft in walks if draft.scans},
             boxes={draft.name: draft.finish() for draft in scenes},
             store=write_store(folder, list(users), plans),
-            features=FeatureSpec(
-                views=plans["views"].features(view_encoder) if views else None,
-                patches=plans["patches"].features(patch_encoder) if patches else None,
-            ),
+            features=FeatureSpec(**{name: coming.result() for name, coming in described.items()}),
         )
         write_manifest(folder, manifest)
     return manifest
@@ -150,7 +152,7 @@ def _check_options(options: Mapping[str, Any]) -> None:
         raise InputError(f"--routes-per-shard is {options['routes_per_shard']}. Give 1 or more.")
     for name in PLACES:
         for path in options[name] if isinstance(options[name], list | tuple) else filter(None, [options[name]]):
-            if url := re.match(r"([a-z][a-z0-9]+):/", str(path), re.IGNORECASE):
+            if url := URL.match(str(path)):
                 raise InputError(
                     f"--{name} starts with {url[1]}://, but inputs are read from this "
                     "machine's files. Download it first. Only --out may be in an object store."

@@ -14,7 +14,7 @@ from bevinstructor.training.checkpoints import Checkpoints
 from bevinstructor.training.journal import Entry, metric_name, read_journal
 from bevinstructor.training.plan import absolute
 from bevinstructor.training.run import RECORD, Record
-from bevinstructor.training.speaker_tasks import SpeakerTask
+from bevinstructor.training.speaker_plan import SPEAKER_TASK
 
 FORMAT_VERSION = 1
 CIDER = "val/cider"
@@ -84,7 +84,7 @@ class Trial:
 
     def model(self) -> Location:
         """The best checkpoint, which a stopped training has too."""
-        checkpoints = Checkpoints.of(self.out, SpeakerTask.name)
+        checkpoints = Checkpoints.of(self.out, SPEAKER_TASK)
         return checkpoints.best(checkpoints.state())
 
     def validations(self) -> list[Entry]:

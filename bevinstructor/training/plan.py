@@ -12,6 +12,7 @@ from bevinstructor.config import Config, RunConfig
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.errors import InputError
 from bevinstructor.inference.saved import AnyCard
+from bevinstructor.models.hub import resolved_name
 from bevinstructor.recipes import flatten
 from bevinstructor.storage import Location
 from bevinstructor.training.ds_config import ds_config_path, read_ds_config
@@ -52,8 +53,8 @@ def absolute(config: C) -> C:
     changes: dict[str, Any] = {name: value.resolve() for name, value in config if isinstance(value, Path)}
     if Path(config.deepspeed) == ds_config_path(config.deepspeed):
         changes["deepspeed"] = str(Path(config.deepspeed).resolve())
-    if isinstance(config, Config) and Path(config.model.llm).is_dir():
-        changes["model"] = config.model.model_copy(update={"llm": str(Path(config.model.llm).resolve())})
+    if isinstance(config, Config):
+        changes["model"] = config.model.model_copy(update={"llm": resolved_name(config.model.llm)})
     return config.model_copy(update=changes)
 
 

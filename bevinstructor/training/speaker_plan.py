@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from itertools import chain
 
 import torch
 
@@ -23,6 +24,8 @@ from bevinstructor.training.survey import Survey
 from bevinstructor.training.task import Report
 
 logger = logging.getLogger(__name__)
+
+SPEAKER_TASK = "speaker"  # its name, for those who would rather not import transformers with it
 
 
 @dataclass(frozen=True)
@@ -116,8 +119,9 @@ def make_plan(config: Config) -> SpeakerPlan:
     cache_of(config, data, None)  # only the workers know the run's precision
 
     survey = Survey(config, data, base.prompter)
-    lexicon = Lexicon.fit(line for split in splits.train for line in survey.instructions(split, training=True))
-    for _ in survey.instructions(splits.val, training=False):
+    lines = (line for split in splits.train for line in survey.instructions(split, training=True))
+    lexicon = Card.read(config.init).lexicon if config.init else Lexicon.fit(lines)
+    for _ in chain(lines, survey.instructions(splits.val, training=False)):  # reading them is what checks them
         pass
     if survey.cut:
         logger.warning(
@@ -128,7 +132,7 @@ def make_plan(config: Config) -> SpeakerPlan:
         decode=config.decode,
         base_fingerprint=base.fingerprint,
         features=data.features,
-        lexicon=Card.read(config.init).lexicon if config.init else lexicon,
+        lexicon=lexicon,
         buildings=sorted(buildings),
     )
     common = sorted(token for token, count in survey.tokens.items() if count >= 3)

@@ -20,7 +20,6 @@ from bevinstructor.training.engine import Engine
 from bevinstructor.training.loop import Budget, fit
 from bevinstructor.training.run import has_model
 from bevinstructor.training.speaker_plan import SpeakerPlan
-from bevinstructor.training.speaker_tasks import SpeakerTask, WarmupTask
 from bevinstructor.training.task import Report, Task
 
 
@@ -52,6 +51,8 @@ def train_detector(plan: DetectorPlan, device: torch.device, report: Report) -> 
 
 def train_speaker(plan: SpeakerPlan, device: torch.device, report: Report) -> None:
     """The warm-up if there is one, then the whole speaker."""
+    from bevinstructor.training.speaker_tasks import SpeakerTask, WarmupTask  # a detector is spared transformers
+
     config = plan.config
     dtype, base = pick_dtype(config.precision, device), Base.find(config.model.llm)
     plan.card.check_base(base, config.out)

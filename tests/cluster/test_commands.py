@@ -125,9 +125,32 @@ def test_bad_input_is_one_message_and_no_traceback(tmp_path):
     assert (done.returncode, done.stderr) == (1, "Error: demo: unknown key 'step'. Did you mean 'steps'?\n")
 
 
+def imported_by(code):
+    code += "\nimport sys; print(*sys.modules)"
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    return set(printed.splitlines()[-1].split())
+
+
 def test_generation_and_the_training_step_import_without_ray_deepspeed_or_mlflow():
-    code = (
-        "import sys, bevinstructor.inference.generate, bevinstructor.data.batches, bevinstructor.models.speaker;"
-        "print(sorted({'ray', 'deepspeed', 'mlflow'} & sys.modules.keys()))"
-    )
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
+    code = "import bevinstructor.inference.generate, bevinstructor.data.batches, bevinstructor.models.speaker"
+    assert not imported_by(code) & {"ray", "deepspeed", "mlflow"}
+
+
+def test_drivers_and_the_detector_import_without_transformers_or_deepspeed():
+    code = "from bevinstructor.cluster import generate, pool, search, sweep, workers"
+    assert not imported_by(f"{code}; import bevinstructor.inference.caching") & {"transformers", "deepspeed"}
+
+
+def test_help_imports_no_heavy_library():
+    code = """
+from typer.main import get_command
+from bevinstructor.cli.main import app
+
+def show(command, words):
+    assert app([*words, "--help"], standalone_mode=False) == 0
+    for name, below in getattr(command, "commands", {}).items():
+        show(below, [*words, name])
+
+show(get_command(app), [])
+"""
+    assert not imported_by(code) & {"numpy", "torch", "transformers", "ray", "mlflow", "fsspec", "bevinstructor.config"}

@@ -1,0 +1,11 @@
+"""An InputError that was raised in one of Ray's processes."""
+
+from bevinstructor.errors import InputError, StoreError
+
+
+def own_error(error: BaseException) -> InputError | None:
+    """Without the wrapping that a task, Ray Data or Ray Train gives it, which would print a traceback."""
+    for cause in getattr(error, "worker_failures", {0: getattr(error, "cause", error)}).values():
+        if isinstance(cause, InputError):
+            return (StoreError if isinstance(cause, StoreError) else InputError)(str(cause))
+    return None
