@@ -28,7 +28,7 @@ from bevinstructor.data.observations import Observations
 from bevinstructor.data.packing import Text, pack
 from bevinstructor.errors import InputError
 from bevinstructor.geometry import PATCH_RIG, VIEW_RIG
-from bevinstructor.inference.cache import GROWTH
+from bevinstructor.inference.cache import USUAL_PROMPT, USUAL_TEXT
 from bevinstructor.inference.decoding import Dialogue, decode, route_prompts
 from bevinstructor.inference.search import Search, rows_needed
 from bevinstructor.models.attention import set_recompute
@@ -105,6 +105,7 @@ def random_route(length: int = STEPS) -> Observations:
         bev_UGD=None,
         depth_UKN=None,
         real_BT=torch.ones(1, length, dtype=torch.bool),
+        place_S=steps,
         panorama_S=steps,
         time_S=steps,
         stop_S=steps == length - 1,
@@ -174,7 +175,7 @@ def decoding_cost(language: AdaptedLlama, route: RouteTokens, config: Config) ->
 
     def work() -> None:
         passes.clear()
-        prompts = route_prompts(language, repeated(route, together))
+        prompts = route_prompts(language, repeated(route, together).tokens_BPD, [route.real_BP.numel()] * together)
         list(decode(language, ((pairs, dialogue()) for pairs in prompts), config.decode))
 
     passes: list[None] = []
@@ -214,9 +215,10 @@ def count(config: Config) -> Counted:
 def memory(config: Config, counted: Counted) -> dict[str, float]:
     """On each GPU."""
     buckets = read_ds_config(config.deepspeed)["zero_optimization"]["reduce_bucket_size"]
-    # Decoding's cache, for a moment twice over while it grows, and the prompts in it and beside it.
-    positions = 2 * (TEXT_TOKENS + GROWTH) + 2 * STEPS * config.model.queries
-    weights, cache = 2 * counted.parameters, config.decode.batch * positions * POSITION_BYTES
+    # A slot of decoding's cache, for a moment both before and after it grows, and the prompts in it and beside it.
+    beams = rows_needed(config.decode)
+    positions = 2 * USUAL_PROMPT + beams * (USUAL_TEXT + TEXT_TOKENS) + 2 * STEPS * config.model.queries
+    weights, cache = 2 * counted.parameters, config.decode.batch // beams * positions * POSITION_BYTES
     # fp32 master weights, two moments and the gradient, split over the GPUs; and a bucket in bf16 and fp32.
     optimizer = 18 * counted.trained / config.workers + 6 * buckets
     activations = counted.activation_bytes * math.ceil(config.batch / config.workers / config.accumulation)

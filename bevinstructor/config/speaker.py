@@ -87,6 +87,9 @@ class GenerateConfig(DecodeConfig, RuntimeConfig):
     control: Literal["wrong_route", "wrong_images"] | None = None
     llm: Name | None = None  # another copy of the model's base
     bev_cache: Place | None = None  # what `bev cache` wrote, read in place of the BEV encoder
+    # These two are faster, and change the text.
+    quantize: Literal["int8"] | None = None  # the base model's layers
+    vocabulary: Literal["trained"] | None = None  # write only the tokens that the model was trained to write
 
 
 class SpeakerOptimConfig(OptimConfig):

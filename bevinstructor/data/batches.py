@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import count, cycle, islice
 from typing import NamedTuple
 
 from bevinstructor.config import Config, TextConfig
@@ -53,6 +53,13 @@ class Batch(Tensors):
         return cls(observations, text, {"text": tokens, "depth": known}, instructions, names)
 
 
+def _share(step: Sequence[bytes], workers: int, rank: int) -> list[int]:
+    """Which of a step's routes a worker takes. They are dealt to and fro by their words, so that none waits long."""
+    by_words = sorted(range(len(step)), key=lambda place: -step[place].count(b" "))
+    seats = cycle([*range(workers), *reversed(range(workers))])
+    return sorted(place for place, seat in zip(by_words, seats, strict=False) if seat == rank)
+
+
 def training_examples(data: Dataset, config: Config, rank: int, start: int) -> Iterator[list[list[Example]]]:
     """For each step from `start` on, this worker's examples in `config.accumulation` parts.
 
@@ -64,9 +71,9 @@ def training_examples(data: Dataset, config: Config, rank: int, start: int) -> I
         tasks = [True, True]
         if text.tasks == "alternate" and config.model.landmarks:
             tasks[random.Random(f"{config.seed} {step}").randrange(2)] = False
-        examples = []
-        for place, raw in list(enumerate(islice(stream, config.batch)))[rank :: config.workers]:
-            route, seed = Route.model_validate_json(raw), f"{config.seed} {step} {place}"
+        examples, raws = [], list(islice(stream, config.batch))
+        for place in _share(raws, config.workers, rank):
+            route, seed = Route.model_validate_json(raws[place]), f"{config.seed} {step} {place}"
             rng = random.Random(seed)
             mirrored = rng.random() < text.mirror
             drawn = rng.sample(route.instructions, len(route.instructions))[: text.per_route]

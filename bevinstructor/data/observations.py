@@ -26,6 +26,7 @@ class Observations(Tensors):
     bev_UGD: Tensor | None  # from a cache, in place of the patches
     depth_UKN: Tensor | None  # metres; 0 is unknown
     real_BT: Tensor  # True for a step that exists; the S steps are these, in order
+    place_S: Tensor  # into the flattened real_BT
     panorama_S: Tensor  # into U
     time_S: Tensor
     stop_S: Tensor  # True at the last step of a route that has no goal
@@ -80,6 +81,7 @@ def observe(
         bev_UGD=cache.read(rows) if cache else None,
         depth_UKN=read(store.depth, with_depth and bev and model.bev.depth_consistency and not model.bev.frozen),
         real_BT=real_BT,
+        place_S=route_S * real_BT.shape[1] + time_S,
         panorama_S=torch.from_numpy(panorama),
         time_S=time_S,
         stop_S=(time_S == lengths[route_S] - 1) & torch.tensor([route.goal is None for route in routes])[route_S],

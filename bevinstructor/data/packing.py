@@ -1,10 +1,11 @@
 """Texts packed into one run of tokens, in which a route's texts share their task sentence.
 
-Linear layers see the N tokens with no padding between them. Attention gathers them into blocks of S segments of
-like length, each of Q queries and K keys, and into one row of R tokens for each of B routes.
+Linear layers see the N tokens with no padding between them. Attention to the text gathers them into blocks of S
+segments of like length, each of Q queries and K keys, or for a variable-length kernel into T tokens of whole texts.
+Attention to the prompts gathers one row of R tokens for each of B routes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from torch import Tensor
 from bevinstructor.data.tensors import Tensors
 
 # CPU kernels are compiled for each shape that they meet, which costs more than a few spare rows.
-TOKEN_MULTIPLE = 32
+TOKEN_MULTIPLE = 16
 BLOCK_MULTIPLE = 8
 
 
@@ -35,11 +36,31 @@ class Block(Tensors):
 
 
 @dataclass
+class Runs(Tensors):
+    """The whole texts end to end, each with a copy of its task sentence."""
+
+    tokens_T: Tensor  # into N
+    bounds: Tensor  # where each text starts, and where the last ends
+    longest: int
+    from_runs_N: Tensor  # each token's place in T
+
+
+@dataclass
+class Distinct(Tensors):
+    """The M tokens that are left when all routes share each task sentence."""
+
+    tokens_M: Tensor  # into N
+    from_distinct_N: Tensor
+
+
+@dataclass
 class Packed(Tensors):
     ids_N: Tensor
     positions_N: Tensor
     blocks: list[Block]
     from_blocks_N: Tensor  # each token's place among the blocks' flattened queries
+    runs: Runs
+    distinct: Distinct
     routes_BR: Tensor  # into N
     from_routes_N: Tensor  # each token's place in the flattened routes_BR
     predictors: Tensor  # the tokens whose next token is a target
@@ -65,6 +86,22 @@ def _places(layouts: Sequence[tuple[np.ndarray, np.ndarray]], tokens: int) -> Te
     places = np.zeros(tokens, np.int64)
     places[flat[real]] = real.nonzero()[0]
     return torch.from_numpy(places)
+
+
+def _runs(spans: Sequence[np.ndarray], tokens: int) -> Runs:
+    joined, lengths = np.concatenate(spans), [len(span) for span in spans]
+    bounds = torch.from_numpy(np.cumsum([0, *lengths], dtype=np.int32))
+    return Runs(torch.from_numpy(joined), bounds, max(lengths), _places([(joined, joined >= 0)], tokens))
+
+
+def _distinct(shared: Mapping[tuple[int, tuple[int, ...]], np.ndarray], real: int, tokens: int) -> Distinct:
+    twin_N = np.arange(tokens)
+    first: dict[tuple[int, ...], np.ndarray] = {}
+    twin_N[real:] = 0
+    for (_, sentence), span in shared.items():
+        twin_N[span] = first.setdefault(sentence, span)
+    kept, from_distinct_N = np.unique(twin_N, return_inverse=True)
+    return Distinct(torch.from_numpy(_padded([kept], TOKEN_MULTIPLE)[0][0]), torch.from_numpy(from_distinct_N))
 
 
 def pack(texts: Sequence[Text], routes: int) -> Packed:
@@ -107,6 +144,8 @@ def pack(texts: Sequence[Text], routes: int) -> Packed:
         positions_N=torch.from_numpy(np.array(positions + spare, np.int64)),
         blocks=blocks,
         from_blocks_N=_places(layouts, tokens),
+        runs=_runs(spans, tokens),
+        distinct=_distinct(shared, len(ids), tokens),
         routes_BR=torch.from_numpy(rows[0]),
         from_routes_N=_places([rows], tokens),
         predictors=torch.from_numpy(np.concatenate(predictors)),

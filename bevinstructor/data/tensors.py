@@ -9,13 +9,22 @@ import torch
 from safetensors.torch import save
 
 
+def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """A copy from pageable memory would make the host wait for all the work that the GPU has queued."""
+    if tensor.is_cpu and device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 @dataclass
 class Tensors:
     def to(self, device: torch.device) -> Self:
         def moved(value: Any) -> Any:
             if isinstance(value, list):
                 return [moved(item) for item in value]
-            return value.to(device) if isinstance(value, torch.Tensor | Tensors) else value
+            if isinstance(value, torch.Tensor):
+                return send(value, device)
+            return value.to(device) if isinstance(value, Tensors) else value
 
         return replace(self, **{field.name: moved(getattr(self, field.name)) for field in fields(self)})
 

@@ -1,8 +1,7 @@
-"""Decoding many routes at once. A finished text gives its rows to the route's next text, or to the next route."""
+"""Decoding many routes at once. A finished text gives its slot to the route's next text, or to the next route."""
 
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, TypeVar
 
@@ -11,12 +10,13 @@ from torch import Tensor
 
 from bevinstructor.config import DecodeConfig
 from bevinstructor.data.packing import Text
-from bevinstructor.inference.cache import RowCache
-from bevinstructor.inference.search import Hypothesis, Search, candidates_needed, rows_needed
+from bevinstructor.inference.cache import SlotCache
+from bevinstructor.inference.search import Candidates, Hypothesis, Search, candidates_needed, rows_needed
 from bevinstructor.models.language import AdaptedLlama
-from bevinstructor.models.queries import RouteTokens
 
 T = TypeVar("T")
+ENCODE_ROUTES = 8  # at a time
+ADMIT_TEXTS = 32  # in one pass, which bounds its activations
 
 # A route's texts, one after another: it yields what to continue and how, and is sent the answer.
 Dialogue = Generator[tuple[Text, Search], Hypothesis, T]
@@ -29,57 +29,59 @@ class _Job(Generic[T]):
     dialogue: Dialogue[T]
     text: Text
     search: Search
-    rows: list[int] = field(default_factory=list)
 
 
-def route_prompts(language: AdaptedLlama, routes: RouteTokens) -> list[Tensor]:
-    """Each route's prompt keys and values in every adapted layer, without padding."""
-    pairs = torch.stack(language.prompt_pairs(routes.tokens_BPD))
-    return [pairs[:, :, row, :, :count] for row, count in enumerate(routes.real_BP.sum(1).tolist())]
+def route_prompts(language: AdaptedLlama, tokens_BPD: Tensor, counts: Iterable[int]) -> list[Tensor]:
+    """Each route's prompt keys and values in every adapted layer, without the padding past its count."""
+    pairs = torch.stack(language.prompt_pairs(tokens_BPD))
+    return [pairs[:, :, row, :, :count] for row, count in enumerate(counts)]
 
 
-@torch.no_grad()
+def _candidates(language: AdaptedLlama, hidden: Tensor, count: int) -> list[Candidates]:
+    """The one place where decoding waits for a GPU."""
+    log_p = language.logits(hidden).log_softmax(-1, dtype=torch.float32)
+    values, ids = log_p.topk(min(count, log_p.shape[-1]))
+    if language.vocabulary is not None:
+        ids = language.vocabulary[ids]
+    return [list(zip(*row, strict=True)) for row in zip(ids.tolist(), values.tolist(), strict=True)]
+
+
+@torch.inference_mode()
 def decode(
     language: AdaptedLlama, routes: Iterable[tuple[Tensor, Dialogue[T]]], config: DecodeConfig
 ) -> Iterator[tuple[int, T]]:
     """Yield each route's index and its dialogue's result, as they finish."""
-    capacity = max(1, config.batch // rows_needed(config))
-    cache = RowCache(language, capacity * rows_needed(config))
+    beams = rows_needed(config)
     fresh = (_Job(index, prompts, dialogue, *next(dialogue)) for index, (prompts, dialogue) in enumerate(routes))
-    waiting: deque[_Job[T]] = deque()
-    active: list[_Job[T]] = []
+    waiting = list(islice(fresh, max(1, config.batch // beams)))
+    cache = SlotCache(language, len(waiting), beams)
+    active: list[_Job[T]] = []  # in the order of their slots
     hidden: list[Tensor] = []
     while True:
-        # Reading prompts takes a pass of its own, so it waits until a quarter of the rows are free.
-        free = capacity - len(active)
-        if 4 * free >= capacity:
-            waiting.extend(islice(fresh, free - len(waiting)))
-            if waiting:
-                for row, job in enumerate(waiting, len(cache.lengths)):
-                    job.rows = [row]
-                hidden.append(cache.admit([job.text for job in waiting], [job.prompts for job in waiting]))
-                active += waiting
-                waiting.clear()
+        # A text that has stepped has a row of `hidden` for each beam, and a new one has one.
+        starts = list(range(0, len(active) * beams, beams))
+        # Reading new texts takes a pass of its own, so it waits until a quarter of the slots are free.
+        free = cache.capacity - len(active)
+        if 4 * free >= cache.capacity:
+            waiting += islice(fresh, free - len(waiting))
+            starts += range(len(active) * beams, len(active) * beams + len(waiting))
+            for start in range(0, len(waiting), ADMIT_TEXTS):
+                jobs = waiting[start : start + ADMIT_TEXTS]
+                hidden.append(cache.admit([job.text for job in jobs], [job.prompts for job in jobs]))
+            active, waiting = active + waiting, []
         if not active:
             return
 
-        log_p = language.logits(torch.cat(hidden)).log_softmax(-1, dtype=torch.float32)
-        values, ids = (part.tolist() for part in log_p.topk(min(candidates_needed(config), log_p.shape[-1])))
-        going = []
-        for job in active:
-            moves = job.search.advance([list(zip(ids[row], values[row], strict=True)) for row in job.rows])
-            going += [(job, job.rows[parent], token) for parent, token in moves]
-            job.rows = []
-            if not moves:
+        rows, moves = _candidates(language, torch.cat(hidden), candidates_needed(config)), []
+        for job, start in zip(active, starts, strict=True):
+            moves.append(job.search.advance(rows[start : start + len(job.search.live)]))
+            if not moves[-1]:
                 try:
                     job.text, job.search = job.dialogue.send(job.search.best())
                     waiting.append(job)
                 except StopIteration as stop:
                     yield job.index, stop.value
 
-        tokens = [0] * len(going)
-        for (job, _, token), row in zip(going, cache.rearrange([source for _, source, _ in going]), strict=True):
-            job.rows.append(row)
-            tokens[row] = token
-        active = [job for job in active if job.rows]
-        hidden = [cache.step(tokens)] if tokens else []
+        order = cache.keep([slot for slot, grown in enumerate(moves) if grown])
+        active = [active[slot] for slot in order]
+        hidden = [cache.step([moves[slot] for slot in order])] if order else []

@@ -23,7 +23,7 @@ class Generator:
         device = pick_device(job.config.device)
         dtype = pick_dtype(job.config.precision, device)
         self.cache = open_cache(job.config.bev_cache, job.model, data, dtype)
-        self.speaker = Speaker.load(job.model, device, dtype, job.llm)
+        self.speaker = Speaker.load(job.model, device, dtype, job.config.model_copy(update={"llm": job.llm}))
         settings = job.origin["settings"] | {"device": device.type, "precision": str(dtype)}
         self.origin = job.origin | {"settings": settings}
 

@@ -71,6 +71,7 @@ def make_job(model: Location, data: Location, split: str, out: Location, overrid
     card = Card.read(model)
     config = override(JobConfig, card.decode.model_dump(), overrides, "generate")
     config.refinements(card.model)
+    card.vocabulary(config, model)
     reach(out)
     if out.is_dir():
         raise InputError(f"{out} is a folder. Name the file to write, such as {out / 'instructions.json'}.")

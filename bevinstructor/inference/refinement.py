@@ -35,11 +35,11 @@ def refine(
         answer = yield prompter.landmark_task(0, route), Search(brief, prompter.end, route.id, may_be_empty=True)
         predicted, listed = prompter.read_landmarks(answer.tokens, answer.ended), answer.ended
     drafts: list[str] = []
+    landmarks = None
     for step in range(max(1, steps)):
-        landmarks = merge_landmarks(lexicon.landmarks(drafts[-1]) if drafts else [], predicted)
-        answer = yield (
-            prompter.instruction_task(0, route, landmarks),
-            Search(config, prompter.end, f"{route.id} {step}"),
-        )
+        before, landmarks = landmarks, merge_landmarks(lexicon.landmarks(drafts[-1]) if drafts else [], predicted)
+        if landmarks != before or config.strategy == "sample":  # or else the same draft would be written again
+            task = prompter.instruction_task(0, route, landmarks)
+            answer = yield task, Search(config, prompter.end, f"{route.id} {step}")
         drafts.append(prompter.decode(answer.tokens))
-    return Description(drafts, landmarks, answer.ended, listed)
+    return Description(drafts, landmarks or [], answer.ended, listed)

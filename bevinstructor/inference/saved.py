@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
-from bevinstructor.config import BEVShape, DecodeConfig, DetectorModelConfig, ModelConfig
+from bevinstructor.config import BEVShape, DecodeConfig, DetectorModelConfig, GenerateConfig, ModelConfig
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.features import Features, FeatureSpec
 from bevinstructor.data.leaks import refuse_trained_in
@@ -89,6 +89,15 @@ class Card(AnyCard):
     decode: DecodeConfig
     base_fingerprint: str
     lexicon: Lexicon
+    tokens: list[int] | None = None  # all that it was trained to write
+
+    def vocabulary(self, config: GenerateConfig, origin: Location) -> list[int] | None:
+        if config.vocabulary and not self.tokens:
+            raise InputError(
+                f"vocabulary is {config.vocabulary}, but {origin} does not record the tokens that it was trained on. "
+                "Remove vocabulary, or train again."
+            )
+        return self.tokens if config.vocabulary else None
 
     def bev_shape(self, origin: Location) -> BEVShape:
         if not self.model.bev.enabled:

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from bevinstructor.config import DecodeConfig
+from bevinstructor.config import DecodeConfig, GenerateConfig
 from bevinstructor.data.bev_cache import BEVCache
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.observations import observe
 from bevinstructor.data.prompts import Prompter
 from bevinstructor.data.route import Route
-from bevinstructor.inference.decoding import decode, route_prompts
+from bevinstructor.inference.decoding import ENCODE_ROUTES, decode, route_prompts
 from bevinstructor.inference.refinement import Description, refine
 from bevinstructor.inference.saved import Card, load_weights
 from bevinstructor.models.base import Base
@@ -21,8 +21,6 @@ from bevinstructor.models.runtime import place
 from bevinstructor.models.speaker import SpeakerModel
 from bevinstructor.storage import Location
 from bevinstructor.text import Lexicon
-
-ENCODE_ROUTES = 8  # at a time
 
 
 @dataclass(frozen=True)
@@ -32,20 +30,26 @@ class Speaker:
     lexicon: Lexicon
 
     @classmethod
-    def load(cls, folder: Location, device: torch.device, dtype: torch.dtype, llm: str | None = None) -> "Speaker":
-        card = Card.read(folder)
-        base = Base.find(llm or card.model.llm)
+    def load(
+        cls, folder: Location, device: torch.device, dtype: torch.dtype, config: GenerateConfig | None = None
+    ) -> "Speaker":
+        """For generation only: see `AdaptedLlama.fold`."""
+        card, config = Card.read(folder), config or GenerateConfig()
+        base, vocabulary = Base.find(config.llm or card.model.llm), card.vocabulary(config, folder)
         card.check_base(base, folder)
         prompter = base.prompter.naming_targets(card.model.name_target)
         model = SpeakerModel(card.model, card.features, base.load(dtype))
         load_weights(model.own_parameters(), folder)
-        return cls(place(model, device, dtype).eval(), prompter, card.lexicon)
+        place(model, device, dtype).eval().language.fold(config.quantize == "int8", vocabulary)
+        return cls(model, prompter, card.lexicon)
 
     def _prompts(self, routes: Sequence[Route], data: Dataset, cache: BEVCache | None) -> Iterator[Tensor]:
         model = self.model
         for start in range(0, len(routes), ENCODE_ROUTES):
-            seen = observe(routes[start : start + ENCODE_ROUTES], data, model.config, cache=cache)
-            yield from route_prompts(model.language, model.encoder(seen.to(model.language.head.weight.device))[0])
+            some = routes[start : start + ENCODE_ROUTES]
+            seen = observe(some, data, model.config, cache=cache).to(model.language.norm.weight.device)
+            counts = [len(route.steps) * model.config.queries for route in some]
+            yield from route_prompts(model.language, model.encoder(seen)[0].tokens_BPD, counts)
 
     def describe(
         self,

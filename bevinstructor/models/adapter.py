@@ -13,9 +13,6 @@ class Scale(nn.Module):
         super().__init__()
         self.offset = nn.Parameter(torch.zeros(width))
 
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.addcmul(x, x, self.offset)
-
 
 class LayerPrompt(nn.Module):
     """One layer's E_v and gates, and optionally its own correction to the prompts' keys and values."""
@@ -29,6 +26,9 @@ class LayerPrompt(nn.Module):
             self.own = nn.Linear(*own)
             nn.init.zeros_(self.own.weight)
             nn.init.zeros_(self.own.bias)
+
+    def gates(self) -> Tensor:
+        return self.gate.tanh()[:, None]
 
     def forward(self, projected_BPH: Tensor) -> Tensor:
         """Eq. 9: E_v is added to every step's tokens."""

@@ -14,11 +14,11 @@ def hide(visible: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, -torch.inf)
 
 
-def attend(q_BHQC: Tensor, k_BHKC: Tensor, v_BHKC: Tensor, bias: Tensor | None = None) -> Tensor:
-    scale = q_BHQC.shape[-1] ** -0.5
-    if q_BHQC.is_cuda or not torch.is_grad_enabled():
+def attend(q_BHQC: Tensor, k_BHKC: Tensor, v_BHKC: Tensor, bias: Tensor | None = None, short: bool = False) -> Tensor:
+    """On a CPU, plain products are several times faster than the fused kernel backwards, and for `short` queries."""
+    if not q_BHQC.is_cpu or not (short or torch.is_grad_enabled()):
         return F.scaled_dot_product_attention(q_BHQC, k_BHKC, v_BHKC, bias)
-    # On a CPU the fused kernel's backward pass is several times slower than plain products at these lengths.
+    scale = q_BHQC.shape[-1] ** -0.5
     scores = q_BHQC @ k_BHKC.mT
     scores = scores * scale if bias is None else torch.add(bias, scores, alpha=scale)
     return scores.softmax(-1) @ v_BHKC
@@ -26,7 +26,7 @@ def attend(q_BHQC: Tensor, k_BHKC: Tensor, v_BHKC: Tensor, bias: Tensor | None =
 
 class Norm(nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_cuda or not torch.is_grad_enabled():
+        if not x.is_cpu or not torch.is_grad_enabled():
             return super().forward(x)
         # The CPU kernel sums the weights' gradients in the input's type, and a bf16 sum stops growing after 256 rows.
         return F.layer_norm(x.float(), self.normalized_shape, self.weight.float(), self.bias.float()).to(x.dtype)

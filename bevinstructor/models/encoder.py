@@ -47,4 +47,4 @@ class RouteEncoder(nn.Module):
                 observation = torch.cat([cells_SGD, action_S1D], 1)
             else:
                 observation = self.fusion(cells_SGD, views_SVD, action_S1D)  # Eq. 6
-        return self.queries(observation, action_S1D, seen.real_BT), losses  # Eq. 7
+        return self.queries(observation, action_S1D, seen.real_BT, seen.place_S), losses  # Eq. 7

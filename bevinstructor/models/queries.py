@@ -27,13 +27,14 @@ class QueryTransformer(nn.Module):
         if config.route_blocks:
             self.across = Transformer(width, heads, config.route_blocks, reads_memory=False, dropout=config.dropout)
 
-    def forward(self, observation: Tensor, action_S1D: Tensor, real_BT: Tensor) -> RouteTokens:
+    def forward(self, observation: Tensor, action_S1D: Tensor, real_BT: Tensor, place_S: Tensor) -> RouteTokens:
         queries_SQD = self.queries.expand(len(observation), -1, -1)
         if self.action_queries:
             queries_SQD = queries_SQD + action_S1D
         steps_SQD = self.within(queries_SQD, observation)  # Eq. 7
-        padded_BTQD = steps_SQD.new_zeros(*real_BT.shape, *self.queries.shape).index_put((real_BT,), steps_SQD)
-        tokens_BPD, real_BP = padded_BTQD.flatten(1, 2), real_BT.repeat_interleave(len(self.queries), 1)
+        padded = steps_SQD.new_zeros(real_BT.numel(), *self.queries.shape).index_copy(0, place_S, steps_SQD)
+        real_BP = real_BT.repeat_interleave(len(self.queries), 1)
+        tokens_BPD = padded.view(*real_BP.shape, -1)
         if self.across is not None:
             tokens_BPD = self.across(tokens_BPD, bias=hide(real_BP[:, None, None], tokens_BPD.dtype))
         return RouteTokens(tokens_BPD, real_BP)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from bevinstructor.config import RunConfig
 from bevinstructor.training.ds_config import read_ds_config
-from bevinstructor.training.ranks import total
+from bevinstructor.training.ranks import summed
 from bevinstructor.training.task import Batch
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -41,8 +41,8 @@ class Engine:
             fused=True,
         )
         self.peak_rates = [lr for lr, _ in groups]
-        # On a CPU, DeepSpeed would first spend most of a minute compiling an optional shared-memory op.
-        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+        # On a CPU, DeepSpeed would probe every op, and spend most of a minute compiling an optional one.
+        deepspeed.ops.__compatible_ops__ = {"deepspeed_shm_comm": False}
         deepspeed.init_distributed(dist.get_backend())
         self.deepspeed, *_ = deepspeed.initialize(
             model=model, optimizer=self.adam, config=self._settings(config, dtype)
@@ -69,21 +69,27 @@ class Engine:
         }
 
     def accumulate(self, batches: Sequence[Batch], weights: Mapping[str, float]) -> dict[str, float]:
-        """Backpropagate the mean of each loss over all ranks' targets. Returns those means."""
-        counts = total({name: sum(batch.counts[name] for batch in batches) for name in weights}, self.device)
+        """Backpropagate the mean of each loss over all ranks' targets. Returns those means.
+
+        Nothing is read back from the device until the last backward pass has been queued.
+        """
+        counts = summed([sum(batch.counts[name] for batch in batches) for name in weights], self.device)
+        divisors, own = counts.clamp(min=1).float(), torch.zeros_like(counts)
         # DeepSpeed averages over ranks and over the accumulated passes, so both are multiplied back in.
         passes = dist.get_world_size() * len(batches)
-        sums = dict.fromkeys(weights, 0.0)
         for index, batch in enumerate(batches):
             if index:
                 self.deepspeed.step()  # only counts the last pass
-            losses = self.deepspeed(*batch.to(self.device).inputs)
-            means = {name: loss / max(1, counts[name]) for name, loss in losses.items()}
-            self.deepspeed.backward(passes * sum(weights[name] * mean for name, mean in means.items()))
-            for name, mean in means.items():
-                sums[name] += mean.item()
-        self.own_loss_is_finite = all(map(math.isfinite, sums.values()))
-        return {name: mean for name, mean in total(sums, self.device).items() if counts[name] or math.isnan(mean)}
+            losses, loss = self.deepspeed(*batch.to(self.device).inputs), 0
+            for place, (name, weight) in enumerate(weights.items()):
+                if name in losses:
+                    mean = losses[name] / divisors[place]
+                    loss += weight * mean
+                    own[place] += mean.detach()
+            self.deepspeed.backward(passes * loss)
+        owns, means, counted = torch.stack([own, summed(own, self.device), counts]).tolist()
+        self.own_loss_is_finite = all(map(math.isfinite, owns))
+        return {name: mean for name, mean, n in zip(weights, means, counted, strict=True) if n or math.isnan(mean)}
 
     def update(self, rate: float) -> float:
         """Take the step, at `rate` times the peak learning rates. Returns the gradient's norm before clipping."""

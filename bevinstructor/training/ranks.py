@@ -7,14 +7,20 @@ from typing import TypeVar
 import torch
 import torch.distributed as dist
 
+from bevinstructor.data.tensors import send
+
 T = TypeVar("T")
 
 
-def total(values: Mapping[str, float], device: torch.device) -> dict[str, float]:
-    """Each value summed over ranks."""
-    tensor = torch.tensor(list(values.values()), dtype=torch.float64, device=device)
+def summed(values: Sequence[float] | torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Each value summed over ranks, left on the device."""
+    tensor = send(torch.as_tensor(values, dtype=torch.float64).clone(), device)
     dist.all_reduce(tensor)
-    return dict(zip(values, tensor.tolist(), strict=True))
+    return tensor
+
+
+def total(values: Mapping[str, float], device: torch.device) -> dict[str, float]:
+    return dict(zip(values, summed(list(values.values()), device).tolist(), strict=True))
 
 
 def own_share(items: Sequence[T]) -> Sequence[T]:

@@ -120,19 +120,22 @@ def make_plan(config: Config) -> SpeakerPlan:
 
     survey = Survey(config, data, base.prompter)
     lines = (line for split in splits.train for line in survey.instructions(split, training=True))
-    lexicon = Card.read(config.init).lexicon if config.init else Lexicon.fit(lines)
+    start = Card.read(config.init) if config.init else None
+    lexicon = start.lexicon if start else Lexicon.fit(lines)
     for _ in chain(lines, survey.instructions(splits.val, training=False)):  # reading them is what checks them
         pass
     if survey.cut:
         logger.warning(
             f"{survey.cut} of {survey.read} instructions read are cut to text.max_tokens={config.text.max_tokens}."
         )
+    named = base.prompter.answer(", ".join(sorted(lexicon.nouns)))  # as a list of landmarks spells them
     card = Card(
         model=model,
         decode=config.decode,
         base_fingerprint=base.fingerprint,
         features=data.features,
         lexicon=lexicon,
+        tokens=sorted({*survey.tokens, *named, *((start and start.tokens) or [])}),
         buildings=sorted(buildings),
     )
     common = sorted(token for token, count in survey.tokens.items() if count >= 3)

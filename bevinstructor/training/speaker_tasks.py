@@ -21,7 +21,7 @@ from bevinstructor.models.queries import RouteTokens
 from bevinstructor.models.speaker import SpeakerModel
 from bevinstructor.models.warmup import RARE, PaddedText, WarmupModel
 from bevinstructor.training.ranks import gather, own_share, total
-from bevinstructor.training.speaker_plan import SpeakerPlan, cache_of
+from bevinstructor.training.speaker_plan import SPEAKER_TASK, SpeakerPlan, cache_of
 from bevinstructor.training.task import Validation
 
 LOSS_ROUTES = 8  # in a batch of the validation loss
@@ -101,7 +101,7 @@ class WarmupTask(RouteTask):
 
 
 class SpeakerTask(RouteTask):
-    name = "speaker"
+    name = SPEAKER_TASK
 
     def __init__(self, plan: SpeakerPlan, base: Base, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__(plan, base, device, dtype)

@@ -2,7 +2,7 @@ from itertools import islice
 
 import pytest
 
-from bevinstructor.data.batches import Example, training_examples, training_texts
+from bevinstructor.data.batches import Example, _share, training_examples, training_texts
 from bevinstructor.data.prompts import INSTRUCTION_TASK, LANDMARK_TASK, Prompter
 from bevinstructor.text import Lexicon, mirror_text
 
@@ -18,6 +18,11 @@ def test_a_step_is_the_same_on_any_number_of_workers_and_after_a_seek(workers, a
     whole = steps(data, plan_for().config, 0, 7)
     assert [len(step) for step in whole] == [5] * 7
     assert steps(data, plan_for(f"workers={workers}", f"accumulation={accumulation}").config, 3, 4) == whole[3:]
+
+
+def test_workers_get_like_amounts_of_text():
+    step = [b" " * words for words in (90, 10, 80, 20, 70, 30)]
+    assert [sum(len(step[place]) for place in _share(step, 3, rank)) for rank in range(3)] == [100] * 3
 
 
 def test_text_is_mirrored_with_its_route(plan_for, data):

@@ -1,3 +1,4 @@
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -30,6 +31,21 @@ def test_each_target_is_predicted_from_exactly_its_own_text(texts):
         assert packed.positions_N[seen].tolist() == list(range(len(before)))
         assert (packed.from_routes_N[seen] // packed.routes_BR.shape[1] == route).all()
         assert (packed.routes_BR.flatten()[packed.from_routes_N[seen]] == seen).all()
+
+
+@given(TEXTS)
+def test_runs_and_distinct_tokens_spell_the_same_texts(texts):
+    packed = pack(texts, 3)
+    runs, distinct = packed.runs, packed.distinct
+    twin_N = distinct.tokens_M[distinct.from_distinct_N]
+    for text, run in zip(texts, runs.tokens_T.tensor_split(runs.bounds[1:-1].tolist()), strict=True):
+        assert tuple(packed.ids_N[run].tolist()) == text.shared + text.given + text.target[:-1]
+        assert torch.equal(runs.tokens_T[runs.from_runs_N[run]], run)
+        assert torch.equal(packed.ids_N[twin_N[run]], packed.ids_N[run])
+        assert torch.equal(twin_N[run][len(text.shared) :], run[len(text.shared) :])
+    assert runs.longest == runs.bounds.diff().max()
+    needed = sum(map(len, {text.shared for text in texts})) + sum(len(text.given + text.target[:-1]) for text in texts)
+    assert len(twin_N.unique()) == needed
 
 
 @given(TEXTS)

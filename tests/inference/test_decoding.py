@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from bevinstructor.config import DecodeConfig
 from bevinstructor.data.observations import observe
-from bevinstructor.inference.cache import RowCache
 from bevinstructor.inference.controls import wrong_images, wrong_route
 from bevinstructor.inference.refinement import refine
 from bevinstructor.inference.search import Hypothesis, Search
+from bevinstructor.inference.shelf import Shelf
 from bevinstructor.models.base import Base
 from bevinstructor.text import Lexicon
 from tests import tiny
@@ -60,7 +60,7 @@ def plain_beams(next_log_p, prompt, end, width, limit, may_be_empty):
     return max(finished or live, key=lambda option: option[1] / len(option[0]))[0]
 
 
-@pytest.mark.parametrize(("strategy", "width", "limit"), [("greedy", 1, 70), ("beam", 3, 8)])
+@pytest.mark.parametrize(("strategy", "width", "limit"), [("greedy", 1, 70), ("beam", 3, 14)])
 @torch.no_grad()
 def test_cached_decoding_equals_uncached(strategy, width, limit, speaker, routes, data, llama):
     config = DecodeConfig(strategy=strategy, beams=width, refine=0, max_tokens=limit, batch=3 * width)
@@ -122,17 +122,29 @@ def test_generation_never_reads_the_references(speaker, routes, data):
     assert speaker.describe(bare, data, config) == speaker.describe(routes[:3], data, config)
 
 
-@given(st.lists(st.integers(0, 4), max_size=6))
-def test_rearranging_rows_keeps_each_with_its_cache(sources):
-    cache = object.__new__(RowCache)
-    cache.like = torch.zeros(())
-    cache.text_pairs, cache.prompt_pairs = (torch.arange(6.0).view(1, 1, 6, 1, 1, 1) for _ in range(2))
-    cache.lengths, cache.prompt_counts = [1, 2, 3, 4, 5], [6, 7, 8, 9, 10]
-    places = cache.rearrange(sources)
-    assert sorted(places) == list(range(len(sources)))
-    for source, row in zip(sources, places, strict=True):
-        assert cache.text_pairs.flatten()[row] == cache.prompt_pairs.flatten()[row] == source
-        assert (cache.lengths[row], cache.prompt_counts[row]) == (source + 1, source + 6)
+@pytest.mark.parametrize(("strategy", "wanted"), [("greedy", 2), ("sample", 4)])
+def test_a_draft_is_written_again_only_if_it_could_differ(strategy, wanted, speaker, routes):
+    prompter, lexicon, asked = speaker.prompter, Lexicon(nouns={"sofa"}, pairs=set()), 1
+    dialogue = refine(routes[0], 3, prompter, lexicon, DecodeConfig(strategy=strategy))
+    next(dialogue)
+    with pytest.raises(StopIteration) as stop:
+        for answer in ("sofa", *["Pass the sofa."] * 3):
+            dialogue.send(Hypothesis(prompter.encode(answer), ended=True))
+            asked += 1
+    assert (asked, stop.value.value.drafts) == (wanted, ["Pass the sofa."] * 3)
+
+
+@given(st.lists(st.lists(st.integers(0, 30), min_size=1, max_size=4), min_size=1, max_size=6))
+def test_a_shelf_keeps_what_its_slots_hold_as_it_is_respaced(rounds):
+    shelf, held = Shelf(torch.zeros(()), layers=2, slots=4, heads=3, width=2, multiple=4), []
+    for counts in rounds:
+        held, address = [pairs[..., :count, :] for pairs, count in zip(held, counts, strict=False)], shelf.buffer
+        replaced = shelf.fit(max(counts), [pairs.shape[-2] for pairs in held])
+        assert replaced == (shelf.buffer is not address)
+        assert max(counts) <= shelf.places < max(counts) + 8
+        assert shelf.pairs[1, 1].is_contiguous()
+        assert all(torch.equal(shelf.pairs[:, :, slot, :, : x.shape[-2]], x) for slot, x in enumerate(held))
+        held = [shelf.pairs[:, :, slot, :, :count].normal_().clone() for slot, count in enumerate(counts)]
 
 
 def test_controls_swap_only_what_they_say(routes):

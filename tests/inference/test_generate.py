@@ -52,6 +52,30 @@ def refused(model, data, out, message, split=SPLIT, overrides=()):
     assert not out.parent.exists() or not any(out.parent.iterdir())
 
 
+def test_the_lossy_options_are_off_until_asked_for(task, model, data, out):
+    def texts(*overrides):
+        path = out.with_name(f"{len(list(out.parent.glob('*')))}.json")
+        return [said.text for said in generate(model, data.folder, SPLIT, path, ["precision=fp32", *overrides])]
+
+    card = json.loads((model / "config.json").read_text())
+    answers = [task.prompter.answer(line) for route in data.routes("demo_train") for line in route.instructions]
+    assert {token for answer in answers for token in answer} | set(task.prompter.encode(",")) <= set(card["tokens"])
+    default = texts()
+    assert texts("quantize=int8") != default
+    card["tokens"] = [task.prompter.end, *task.prompter.encode(" left")]
+    (model / "config.json").write_text(json.dumps(card))
+    assert {word for text in texts("vocabulary=trained") for word in text.split()} == {"left"}
+    assert texts() == default
+
+
+def test_a_model_that_records_no_tokens_generates_but_cannot_be_cut_to_them(model, data, out):
+    card = json.loads((model / "config.json").read_text())
+    del card["tokens"]
+    (model / "config.json").write_text(json.dumps(card))
+    refused(model, data.folder, out, "does not record the tokens.*Remove vocabulary", overrides=["vocabulary=trained"])
+    assert generate(model, data.folder, SPLIT, out)
+
+
 def test_another_base_model_is_refused(model, data, out, texts, llama, tmp_path):
     other = tiny.write_llama(tmp_path / "other", texts, seed=1)
     refused(model, data.folder, out, f"trained on the base model {llama}.*other weights", overrides=[f"llm={other}"])

@@ -6,10 +6,10 @@ from bevinstructor.data.batches import Example, training_texts
 from bevinstructor.data.observations import observe
 from bevinstructor.data.packing import Text, pack
 from bevinstructor.data.prompts import Prompter
-from bevinstructor.models.adapter import Scale
 from bevinstructor.models.attention import set_recompute
 from bevinstructor.models.base import Base
 from bevinstructor.models.language import AdaptedLlama
+from bevinstructor.models.pointwise import scaled
 from bevinstructor.models.queries import RouteTokens
 from bevinstructor.recipes import load_config
 from tests import tiny
@@ -29,6 +29,7 @@ BASES = {
     "scaled rotary": {"rope_parameters": LLAMA3_ROPE},
     "mistral": {"family": "mistral"},
     "qwen2": {"family": "qwen2"},
+    "another activation": {"hidden_act": "gelu"},
     "pretrained": None,
 }
 
@@ -89,8 +90,6 @@ def test_no_backward_pass_below_the_lowest_adapted_layer(plan_for, one_rank):
 
 
 def test_a_small_change_of_scale_survives_bf16():
-    scale = Scale(1).bfloat16()
-    scale.offset.data.fill_(0.002)
-    x = torch.linspace(1, 2, 100).bfloat16()[:, None] * 1.9
-    assert_close(scale(x), (x.float() * (1 + scale.offset.float())).bfloat16(), atol=0, rtol=0)
-    assert scale.offset.item() == pytest.approx(0.002, rel=0.01)
+    x, offset = torch.linspace(1, 2, 100).bfloat16()[:, None] * 1.9, torch.tensor([0.002]).bfloat16()
+    assert_close(scaled(x, offset), (x.float() * (1 + offset.float())).bfloat16(), atol=0, rtol=0)
+    assert not torch.equal(scaled(x, offset), x)

@@ -81,13 +81,15 @@ def r2r_and_reverie(real_data, tmp_path):
     return Dataset(tmp_path / "data")
 
 
-def test_r2r_on_one_rank_and_reverie_on_the_other(plan_for, r2r_and_reverie, tmp_path):
+def test_two_ranks_share_a_mix_of_r2r_and_reverie(plan_for, r2r_and_reverie, tmp_path):
     splits = ["splits.train=REVERIE_train,R2R_train", "splits.weights=1,1", "splits.val=R2R_val_seen"]
     settings = ["workers=2", "batch=4", "steps=4", "validation.every=100", "text.overlong=cut"]
     plan = plan_for(f"data={r2r_and_reverie.folder}", *splits, *settings)
     ranks = two_ranks({"mixed": plan}, tmp_path)["mixed"]
-    for rank, split in zip(ranks, ("R2R_train", "REVERIE_train"), strict=True):
-        order = list(chain.from_iterable(rank["steps"]))
-        assert sorted(order[:4]) == sorted(order[4:]) == sorted(route.id for route in r2r_and_reverie.routes(split))
-        assert order[:4] != order[4:]
+    steps = [one + other for one, other in zip(ranks[0]["steps"], ranks[1]["steps"], strict=True)]
+    for split in ("R2R_train", "REVERIE_train"):
+        everyone = sorted(route.id for route in r2r_and_reverie.routes(split))
+        drawn = [[route for route in step if route in everyone] for step in steps]
+        assert [len(some) for some in drawn] == [2] * 4
+        assert sorted(drawn[0] + drawn[1]) == sorted(drawn[2] + drawn[3]) == everyone
     check_validation(ranks, plan)

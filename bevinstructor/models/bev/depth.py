@@ -43,7 +43,7 @@ class DepthConsistency(nn.Module):
 
     def loss(self, logits: Tensor, depth_UKN: Tensor) -> Tensor:
         """Each panorama's cross-entropy, summed over the patches whose depth is known."""
-        known = (depth_UKN.flatten() > 0).nonzero().squeeze(1)
-        predicted = logits.permute(0, 2, 3, 1).flatten(0, 2).index_select(0, known)
-        losses = F.cross_entropy(predicted, self.soft_bins(depth_UKN.flatten()[known]), reduction="none")
-        return losses.new_zeros(depth_UKN.numel()).index_copy(0, known, losses).view(len(depth_UKN), -1).sum(1)
+        known = depth_UKN.flatten() > 0  # a mask, since counting them would wait for a GPU
+        bins = self.soft_bins(depth_UKN.flatten().where(known, 0))
+        losses = F.cross_entropy(logits.permute(0, 2, 3, 1).flatten(0, 2), bins, reduction="none")
+        return (losses * known).view(len(depth_UKN), -1).sum(1)
