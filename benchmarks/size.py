@@ -59,7 +59,7 @@ class Assumed:
     tflops: float = 312  # bf16, at the peak
     utilisation: float = 0.35
     memory_rate: float = 1500
-    launch_ms: float = 25  # the least for a pass through the language model, which Python issues op by op
+    launch_ms: float = 25  # the least for training's forward pass, which Python issues op by op
     node_gpus: int = 8
     gpu_link: float = 100  # within a node
     node_link: float = 12.5
@@ -251,11 +251,13 @@ def training(config: Config, counted: Counted, assumed: Assumed) -> dict[str, fl
 
 
 def generation(config: Config, counted: Counted, assumed: Assumed) -> dict[str, float]:
-    """Decoding takes as long as the slowest of its arithmetic, its reading of weights and cache, and its launches."""
+    """Decoding takes as long as the slower of its arithmetic and its reading of weights and cache."""
     rate = 1e12 * assumed.tflops * assumed.utilisation
     positions = sum(map(len, INSTRUCTION[1:])) + MEAN_STEPS * config.model.queries
-    read = 2 * counted.decoding_parameters + config.decode.batch * positions * POSITION_BYTES
-    pass_s = max(read / assumed.memory_rate / 1e9, assumed.launch_ms / 1e3)
+    beams = rows_needed(config.decode)
+    positions += (beams - 1) * len(INSTRUCTION.target)
+    read = 2 * counted.decoding_parameters + config.decode.batch // beams * positions * POSITION_BYTES
+    pass_s = read / assumed.memory_rate / 1e9
     route_s = max(counted.generate_language_flops / rate, counted.generate_passes * pass_s)
     route_s += counted.generate_encoder_flops / rate
     return {

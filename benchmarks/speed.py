@@ -9,6 +9,7 @@ no Ray, DeepSpeed or download; with it, the whole small model and `train` are ti
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -26,6 +27,7 @@ PARTS = ["train", "generate", "encoder", "launcher"]
 
 
 def measure(shape: str, part: str, data: Path, rounds: int, prepared: Path | None) -> dict[str, Any]:
+    torch.backends.cuda.enable_cudnn_sdp(False)  # it would build a plan for each of the peer's lengths
     if part == "encoder":
         config = load_config(RECIPES[shape], ["data=.", "out=."]).model
         return encoder(config, rounds, passes=1 if shape == "7b" and DEVICE.type == "cpu" else 10)
@@ -48,6 +50,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, choices=range(1, 5), default=3)
     args = parser.parse_args()
 
+    os.environ["HF_HUB_OFFLINE"] = "1"  # for the processes that measure
     results: dict[str, dict[str, Any]] = {shape: {} for shape in args.shapes}
     with tempfile.TemporaryDirectory() as scratch:
         for shape in args.shapes:

@@ -1,10 +1,13 @@
 """The language side against the peer's."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
+
+import torch
 
 from bevinstructor.data.packing import pack
 from contest.meters import linear_flops, medians, peak_gb, product_rate, race, rate, ratio
@@ -12,7 +15,7 @@ from contest.sides import Ours, Peer
 from contest.work import DEVICE, MAX_TOKENS, Setting, Work, chunks
 
 STEP_TEXTS = 8 * 3
-SAME_BATCH, BATCHES = 64, (64, 128, 256)
+SAME_BATCH = 64
 ROUND_TEXTS = 8 * SAME_BATCH
 
 Job = Callable[[Work], object]
@@ -21,12 +24,8 @@ Job = Callable[[Work], object]
 def _faster_peer(setting: Setting, job_of: Callable[[Peer], Job], trial: Work) -> tuple[str, Peer]:
     peers = {attention: Peer(setting, attention) for attention in ("sdpa", "eager")}
     for peer in peers.values():
-        job_of(peer)(_cut(trial, 4))
+        job_of(peer)(trial)
     return max(peers.items(), key=lambda item: rate(job_of(item[1]), trial))
-
-
-def _cut(texts: Work, tokens: int) -> Work:
-    return [text._replace(target=text.target[:tokens]) for text in texts]
 
 
 def _stepping(step: Job) -> Job:
@@ -72,9 +71,33 @@ def training(setting: Setting, rounds: int, prepared: Path | None) -> dict[str, 
     }
 
 
+def _climb(generate: Callable[[Work, int], None], texts: Work, known: Mapping[int, float]) -> dict[int, float]:
+    """The rate at each batch tried: larger ones while that gains, or else smaller ones."""
+    rates = dict(known)
+
+    def at(batch: int) -> float:
+        if batch not in rates:
+            try:
+                rates[batch] = rate(lambda some: generate(some, batch), texts)
+            except torch.OutOfMemoryError:
+                rates[batch] = 0.0
+            print("batch", batch, round(rates[batch], 2), file=sys.stderr, flush=True)
+        return rates[batch]
+
+    batch = SAME_BATCH
+    while batch < len(texts) and at(2 * batch) > at(batch):
+        batch *= 2
+    while 1 < batch <= SAME_BATCH and at(batch // 2) > at(batch):
+        batch //= 2
+    return rates
+
+
 def generation(setting: Setting, rounds: int, prepared: Path | None) -> dict[str, Any]:
-    """First at the same batch. Then each side tries every batch on the first round's texts, and keeps its best."""
-    spare, work = _cut(setting.texts[-SAME_BATCH:], 24), chunks(setting.texts, ROUND_TEXTS)[:rounds]
+    """First at the same batch. Then each side looks for its best batch, on the first round's texts."""
+    spare, work = (
+        [text._replace(target=text.target[:16]) for text in setting.texts[-SAME_BATCH:]],
+        chunks(setting.texts, ROUND_TEXTS)[:rounds],
+    )
     attention, peer = _faster_peer(setting, lambda peer: partial(peer.generate, batch=SAME_BATCH), spare)
     sides: dict[str, Callable[..., None]] = {"peer": peer.generate, "ours": Ours(setting).generator()}
     if prepared:
@@ -83,16 +106,17 @@ def generation(setting: Setting, rounds: int, prepared: Path | None) -> dict[str
         sides[name](spare, SAME_BATCH)
     rates = race({name: partial(side, batch=SAME_BATCH) for name, side in sides.items()}, work)
 
-    sides = {"peer": peer.generate, "lossy": Ours(setting).generator(int8=True, vocabulary=setting.trained_tokens())}
-    sides["lossy"](spare, SAME_BATCH)
-    tries = {f"{name}_{batch}": partial(side, batch=batch) for batch in BATCHES for name, side in sides.items()}
-    del tries[f"peer_{SAME_BATCH}"]
-    tried = {f"peer_{SAME_BATCH}": rates["peer"][:1]} | race(tries, work[:1])
-    best = {name: max(tried[f"{name}_{batch}"][0] for batch in BATCHES) for name in sides}
+    tried = {"peer": _climb(peer.generate, work[0], {SAME_BATCH: rates["peer"][0]})}
+    del sides
+    for name, int8 in (("vocabulary", False), ("vocabulary_int8", True)):
+        side = Ours(setting).generator(int8, setting.trained_tokens())
+        side(spare, SAME_BATCH)
+        tried[name] = _climb(side, work[0], {})
+    peers, *ours = (max(by_batch.values()) for by_batch in tried.values())
     return {
         **ratio(rates["ours"], rates["peer"]),
         **medians(rates),
         "peer_attention": attention,
-        "best_ratio": round(best["lossy"] / best["peer"], 2),
-        "by_batch": medians(tried),
+        "best_ratio": round(max(ours) / peers, 2),
+        "by_batch": {name: {size: round(by[size], 2) for size in sorted(by)} for name, by in tried.items()},
     }

@@ -1,5 +1,6 @@
 """`train`, through Ray and DeepSpeed, against a bare loop over the same batches."""
 
+import os
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -7,7 +8,9 @@ from typing import Any
 
 import torch
 
+from bevinstructor.cluster.local import CPU_TUNING
 from bevinstructor.cluster.train import train
+from bevinstructor.collector import spare_collector
 from bevinstructor.config import Config
 from bevinstructor.data.batches import Batch, training_examples
 from bevinstructor.files import read_json
@@ -25,6 +28,7 @@ STEPS = 40
 
 def _bare(config: Config) -> float:
     """The batches are made beforehand, and the weights have no fp32 copy."""
+    spare_collector()
     plan = make_plan(config)
     task = SpeakerTask(plan, Base.find(config.model.llm), DEVICE, torch.bfloat16)
     optimizer = adamw(place(task.model, DEVICE, torch.bfloat16))
@@ -51,6 +55,7 @@ def launcher(prepared: Path, scratch: Path, rounds: int) -> dict[str, Any]:
     settings = [f"data={prepared}", f"steps={STEPS}", "precision=bf16"]
     settings += ["warmup.steps=0", "validation.routes=2", "decode.max_tokens=4"]
     rates: dict[str, list[float]] = {"bare": [], "launched": []}
+    os.environ.update(CPU_TUNING)  # Ray's workers have it, so the bare loop's process does too
     for index in range(rounds):
         config = load_config("r2r_cpu", [*settings, f"out={scratch / str(index)}"])
         rates["bare"].append(STEPS / in_new_process(_bare, config))

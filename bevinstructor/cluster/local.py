@@ -19,6 +19,13 @@ from bevinstructor.files import staged
 from bevinstructor.storage import Location, remove
 
 _USER_HOME, _PRIVATE_MARK = "BEVINSTRUCTOR_USER_HOME", "BEVINSTRUCTOR_PRIVATE_RAY"
+# A CPU step is faster when glibc keeps freed tensors' pages and oneDNN keeps its kernel for every shape.
+CPU_TUNING = {
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**32),
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "8192",
+    "LRU_CACHE_CAPACITY": "8192",
+}
 # Only for a Ray of our own, and some are read when Ray is first imported.
 PRIVATE = {
     _PRIVATE_MARK: "1",
@@ -33,11 +40,7 @@ PRIVATE = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # how late it notices that the workers have ended
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
-    # A CPU step is faster when glibc keeps freed tensors' pages and oneDNN keeps its kernel for every shape.
-    "MALLOC_MMAP_THRESHOLD_": str(2**25),
-    "MALLOC_TRIM_THRESHOLD_": str(2**32),
-    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "8192",
-    "LRU_CACHE_CAPACITY": "8192",
+    **CPU_TUNING,
 }
 
 

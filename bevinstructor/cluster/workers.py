@@ -7,13 +7,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import ray
 import ray.train
 import torch
-from ray.data._internal.cluster_autoscaler.default_autoscaling_coordinator import get_or_create_autoscaling_coordinator
 from ray.train.torch import TorchTrainer, get_device
 from ray.train.v2._internal.exceptions import WorkerGroupStartupTimeoutError
 
@@ -74,7 +73,10 @@ def _fit(given: dict[str, Any], request: Request) -> None:
 
 
 def _attempt(plan: Plan, request: Request) -> Generator[Entry, None, None]:
-    get_or_create_autoscaling_coordinator()  # beside Ray Train's controller, which would start it and wait for it
+    with suppress(ImportError):  # it is private to Ray, and only saves time
+        from ray.data._internal.cluster_autoscaler import default_autoscaling_coordinator as coordinator
+
+        coordinator.get_or_create_autoscaling_coordinator()  # or Ray Train's controller would start it and wait
     mailbox = open_mailbox()
     # By reference, which spares Ray Train's controller the import of all that a plan holds.
     given = {"plan": ray.put(plan), "mailbox": mailbox, "threads": request.cpus}

@@ -12,7 +12,8 @@ from safetensors.torch import save
 def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
     """A copy from pageable memory would make the host wait for all the work that the GPU has queued."""
     if tensor.is_cpu and device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
+        with torch.cuda.device(device):  # or a new thread would pin on the first GPU
+            return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 

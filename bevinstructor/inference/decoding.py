@@ -1,5 +1,6 @@
 """Decoding many routes at once. A finished text gives its slot to the route's next text, or to the next route."""
 
+import math
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from bevinstructor.config import DecodeConfig
 from bevinstructor.data.packing import Text
+from bevinstructor.errors import InputError
 from bevinstructor.inference.cache import SlotCache
 from bevinstructor.inference.search import Candidates, Hypothesis, Search, candidates_needed, rows_needed
 from bevinstructor.models.language import AdaptedLlama
@@ -43,7 +45,10 @@ def _candidates(language: AdaptedLlama, hidden: Tensor, count: int) -> list[Cand
     values, ids = log_p.topk(min(count, log_p.shape[-1]))
     if language.vocabulary is not None:
         ids = language.vocabulary[ids]
-    return [list(zip(*row, strict=True)) for row in zip(ids.tolist(), values.tolist(), strict=True)]
+    rows: list[Candidates] = [list(zip(*row, strict=True)) for row in zip(ids.tolist(), values.tolist(), strict=True)]
+    if any(math.isnan(row[0][1]) for row in rows):  # its keys would also reach the routes that next take its slot
+        raise InputError("The model's output for a route is NaN. Check its weights, and the stored features.")
+    return rows
 
 
 @torch.inference_mode()

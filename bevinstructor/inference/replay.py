@@ -1,5 +1,6 @@
 """CUDA graphs: a decoding step's thousand small kernels are recorded once, and then launched as one."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from bevinstructor.data.tensors import send
 
+WORTH_RECORDING = 4  # times that a shape is met; recording costs about as many steps, and some shapes soon pass
 Recording = tuple[Callable[[], object], Tensor]  # what replays it, and where its result appears
 
 
@@ -21,6 +23,7 @@ class Replayer:
 
     def __init__(self, device: torch.device) -> None:
         self.device, self.recording = device, device.type == "cuda"
+        self.seen = Counter[Hashable]()
         self.forget()
 
     def forget(self) -> None:
@@ -42,10 +45,10 @@ class Replayer:
 
     def run(self, step: Callable[..., Tensor], inputs: Sequence[Tensor], key: Hashable) -> Tensor:
         """`inputs` are on the host. The result is good until the next run."""
-        sent = [send(tensor, self.device) for tensor in inputs]
-        if not self.recording:
+        sent, key = [send(tensor, self.device) for tensor in inputs], (key, *(tensor.shape for tensor in inputs))
+        self.seen[key] += 1
+        if not self.recording or self.seen[key] < WORTH_RECORDING:
             return step(*sent)
-        key = (key, *(tensor.shape for tensor in inputs))
         if key not in self.recorded:
             self.recorded[key] = sent, self._record(lambda: step(*sent))
         places, (replay, result) = self.recorded[key]

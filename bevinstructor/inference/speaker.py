@@ -17,6 +17,7 @@ from bevinstructor.inference.decoding import ENCODE_ROUTES, decode, route_prompt
 from bevinstructor.inference.refinement import Description, refine
 from bevinstructor.inference.saved import Card, load_weights
 from bevinstructor.models.base import Base
+from bevinstructor.models.products import check_int8
 from bevinstructor.models.runtime import place
 from bevinstructor.models.speaker import SpeakerModel
 from bevinstructor.storage import Location
@@ -35,6 +36,8 @@ class Speaker:
     ) -> "Speaker":
         """For generation only: see `AdaptedLlama.fold`."""
         card, config = Card.read(folder), config or GenerateConfig()
+        if config.quantize:
+            check_int8(device)
         base, vocabulary = Base.find(config.llm or card.model.llm), card.vocabulary(config, folder)
         card.check_base(base, folder)
         prompter = base.prompter.naming_targets(card.model.name_target)

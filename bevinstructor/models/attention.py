@@ -3,10 +3,16 @@
 B rows, H heads, Q queries, K keys, C a head's width, D the model's width.
 """
 
+from contextlib import nullcontext
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
+
+# Not cuDNN's kernel, which builds a plan for each new shape, and ours change with every batch.
+GPU_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def hide(visible: Tensor, dtype: torch.dtype) -> Tensor:
@@ -17,7 +23,8 @@ def hide(visible: Tensor, dtype: torch.dtype) -> Tensor:
 def attend(q_BHQC: Tensor, k_BHKC: Tensor, v_BHKC: Tensor, bias: Tensor | None = None, short: bool = False) -> Tensor:
     """On a CPU, plain products are several times faster than the fused kernel backwards, and for `short` queries."""
     if not q_BHQC.is_cpu or not (short or torch.is_grad_enabled()):
-        return F.scaled_dot_product_attention(q_BHQC, k_BHKC, v_BHKC, bias)
+        with nullcontext() if q_BHQC.is_cpu else sdpa_kernel(GPU_KERNELS):
+            return F.scaled_dot_product_attention(q_BHQC, k_BHKC, v_BHKC, bias)
     scale = q_BHQC.shape[-1] ** -0.5
     scores = q_BHQC @ k_BHKC.mT
     scores = scores * scale if bias is None else torch.add(bias, scores, alpha=scale)

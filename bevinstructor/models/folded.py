@@ -1,4 +1,4 @@
-"""A trained layer, with all that it learned folded into its weights, for generation.
+"""A trained layer, with its scale vectors and prompt projection folded into its weights, for generation.
 
 B routes, P prompts, Q queries a step, D the encoder's width, O the width of a key and a value together.
 """
@@ -16,17 +16,41 @@ from bevinstructor.models.products import FixedLinear
 Product = Callable[[Tensor, Tensor | None], nn.Module]  # from a weight and a bias
 
 
-def _weights(layer: TrainableLayer, *names: str) -> tuple[Tensor, Tensor | None]:
-    """The linear layers as one, with their LoRA and scale vectors."""
-    weights, biases = [], []
-    for name in names:
-        linear: Any = layer.linears[name]
-        offset = layer.offset(name)
-        weight = linear.weight + linear.get_delta_weight("default") if hasattr(linear, "lora_A") else linear.weight
-        weights.append(scaled(weight, None if offset is None else offset[:, None]))
-        if linear.bias is not None:
-            biases.append(scaled(linear.bias, offset))
-    return torch.cat(weights), torch.cat(biases) if biases else None
+class _Folding:
+    """Some of a layer's linear layers as one, with their scale vectors."""
+
+    def __init__(self, layer: TrainableLayer, *names: str) -> None:
+        weights, biases, downs, ups = [], [], [], []
+        for name in names:
+            linear: Any = layer.linears[name]
+            offset = layer.offset(name)
+            by_row = None if offset is None else offset[:, None]
+            weights.append(scaled(linear.weight, by_row))
+            if linear.bias is not None:
+                biases.append(scaled(linear.bias, offset))
+            if hasattr(linear, "lora_A"):
+                downs.append(linear.lora_A["default"].weight)
+                ups.append(scaled(linear.lora_B["default"].weight * linear.scaling["default"], by_row))
+        self.weight, self.bias = torch.cat(weights), torch.cat(biases) if biases else None
+        self.lora = (torch.cat(downs), torch.block_diag(*ups)) if downs else None
+
+    def module(self, product: Product) -> nn.Module:
+        base = product(self.weight, self.bias)
+        return base if self.lora is None else _WithLoRA(base, *self.lora)
+
+    def in_fp32(self) -> Tensor:
+        return self.weight.float() + (0 if self.lora is None else self.lora[1].float() @ self.lora[0].float())
+
+
+class _WithLoRA(nn.Module):
+    """Added to a bf16 weight, a small change would be rounded away."""
+
+    def __init__(self, base: nn.Module, down: Tensor, up: Tensor) -> None:
+        super().__init__()
+        self.base, self.down, self.up = base, down, up
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.base(x).addmm_(x @ self.down.T, self.up.T)
 
 
 class FoldedLayer(Layer):
@@ -35,17 +59,17 @@ class FoldedLayer(Layer):
         super().__init__(trained.index, trained.adapted, trained.head_width, norms)
         self.activation, self.prompt = trained.activation, trained.prompt
         self.query_width = trained.linears["query"].out_features
-        self.inputs = product(*_weights(trained, "query", "key_value"))
-        self.out = product(*_weights(trained, "out"))
-        self.gate_up = product(*_weights(trained, "gate", "up"))
-        self.down = product(*_weights(trained, "down"))
+        self.inputs = _Folding(trained, "query", "key_value").module(product)
+        self.out = _Folding(trained, "out").module(product)
+        self.gate_up = _Folding(trained, "gate", "up").module(product)
+        self.down = _Folding(trained, "down").module(product)
         if self.prompt is not None:
             self.gates = self.prompt.gates()
             # But for the norm's factor, all from the encoder's tokens to the keys is linear, so it becomes one product.
-            weight, self.pairs_bias = _weights(trained, "key_value")
-            through = weight.float() * self.attention_norm.weight
-            self.pairs = FixedLinear((through @ project.weight.float()).to(weight.dtype))
-            self.pairs_QO = ((self.prompt.embedding.float() + project.bias) @ through.T).to(weight.dtype)
+            key_value, dtype = _Folding(trained, "key_value"), project.weight.dtype
+            self.pairs_bias, through = key_value.bias, key_value.in_fp32() * self.attention_norm.weight
+            self.pairs = FixedLinear((through @ project.weight.float()).to(dtype))
+            self.pairs_QO = ((self.prompt.embedding.float() + project.bias) @ through.T).to(dtype)
 
     def _attention_inputs(self, x: Tensor) -> tuple[Tensor, ...]:
         return self.inputs(x).tensor_split([self.query_width], -1)

@@ -7,9 +7,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from bevinstructor.errors import InputError
+
 USUAL_ROWS = 64  # what oneDNN lays weights out for
 LIMIT = 126  # not 127, so that rounding in bf16 cannot leave int8's range
 CUDA_ROWS = 32  # cuBLAS multiplies integers only in more than 16 rows
+
+
+def check_int8(device: torch.device) -> None:
+    if device.type == "cpu" and not (torch.backends.mkldnn.is_available() and torch.cpu._is_vnni_supported()):
+        raise InputError("quantize is int8, but this CPU lacks AVX-512 VNNI, so it would be slower. Remove quantize.")
 
 
 def _has_onednn(weight: Tensor) -> bool:

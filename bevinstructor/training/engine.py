@@ -65,6 +65,7 @@ class Engine:
             "train_micro_batch_size_per_gpu": 1,  # batches are made and counted outside DeepSpeed
             "gradient_accumulation_steps": config.accumulation,
             "gradient_clipping": config.optim.clip,
+            "timers": {"throughput": {"enabled": False}},  # it would wait for the GPU twice in every pass
             "bf16": settings.get("bf16", {}) | {"enabled": dtype == torch.bfloat16},
         }
 

@@ -105,7 +105,7 @@ def fit(
         report(unsaved[-1])
     batches = task.batches(state.step)
     if engine.device.type != "cpu":  # on a CPU, a second thread only takes cores from the step
-        batches = _one_ahead(batches)
+        batches = _one_ahead([part.to(engine.device) for part in parts] for parts in batches)
     rank, clock = dist.get_rank(), time.monotonic()
     while not state.done:
         began = time.monotonic()

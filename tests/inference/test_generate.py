@@ -2,6 +2,7 @@ import json
 import shutil
 
 import pytest
+import torch
 from safetensors.torch import load_file, save_file
 
 from bevinstructor.config import DecodeConfig
@@ -61,7 +62,11 @@ def test_the_lossy_options_are_off_until_asked_for(task, model, data, out):
     answers = [task.prompter.answer(line) for route in data.routes("demo_train") for line in route.instructions]
     assert {token for answer in answers for token in answer} | set(task.prompter.encode(",")) <= set(card["tokens"])
     default = texts()
-    assert texts("quantize=int8") != default
+    if torch.cuda.is_available() or torch.cpu._is_vnni_supported():
+        assert texts("quantize=int8") != default
+    else:
+        with pytest.raises(InputError, match="Remove quantize"):
+            texts("quantize=int8")
     card["tokens"] = [task.prompter.end, *task.prompter.encode(" left")]
     (model / "config.json").write_text(json.dumps(card))
     assert {word for text in texts("vocabulary=trained") for word in text.split()} == {"left"}

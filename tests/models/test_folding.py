@@ -5,10 +5,13 @@ import torch
 import torch.nn.functional as F
 from torch.testing import assert_close
 
+from bevinstructor.errors import InputError
 from bevinstructor.models import products
 from bevinstructor.models.products import FixedLinear, Int8Linear
+from bevinstructor.models.runtime import place
 from tests.models import bare
 
+CPU = torch.device("cpu")
 KINDS = {
     "default": ("llama", []),
     "biases": ("qwen2", []),
@@ -29,6 +32,23 @@ def test_folding_changes_no_logit_and_no_text(kind):
     model.language.fold()
     assert_close(bare.logits(model), logits, atol=2e-5, rtol=1e-4)
     assert bare.say(model, [6, 3, 9], batch=2) == said
+
+
+def test_a_lora_too_small_for_bf16_weights_still_counts():
+    model = place(bare.speaker("model.adapter.lora_rank=1", "model.adapter.scales=false"), CPU, torch.bfloat16)
+    out, x = model.language.layers[-1].linears["out"], torch.ones(1, 64, dtype=torch.bfloat16)
+    out.weight.data.fill_(1)[:, ::2] = -1
+    out.lora_A["default"].weight.data.fill_(1)
+    out.lora_B["default"].weight.data.fill_(2**-10)
+    model.language.fold()
+    assert (model.language.layers[-1].out(x) == 64 * 2**-10).all()
+
+
+def test_nan_stops_generation():
+    model = bare.speaker()
+    model.language.project.bias.data[0] = torch.nan
+    with pytest.raises(InputError, match="NaN"):
+        bare.say(model, [3])
 
 
 def test_int8_moves_the_logits_a_little():
