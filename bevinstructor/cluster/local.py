@@ -23,6 +23,7 @@ _USER_HOME, _PRIVATE_MARK = "BEVINSTRUCTOR_USER_HOME", "BEVINSTRUCTOR_PRIVATE_RA
 CPU_TUNING = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**32),
+    "MALLOC_ARENA_MAX": "1",  # Ray runs the loop in a thread, whose own arena would give pages back regardless
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "8192",
     "LRU_CACHE_CAPACITY": "8192",
 }
@@ -38,6 +39,11 @@ PRIVATE = {
     "RAY_worker_niceness": "0",  # or Ray's own daemons interrupt every step
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process that waits for a cloud to take nodes back
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # how late it notices that the workers have ended
+    # Whenever one of Ray's processes wakes, a step that uses every core waits for it.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_event_stats": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_raylet_report_resources_period_milliseconds": "500",
     "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
     "NCCL_SOCKET_IFNAME": "lo",
     **CPU_TUNING,

@@ -9,7 +9,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 class _Mailbox:
     def __init__(self) -> None:
-        self.queue: asyncio.Queue[str] = asyncio.Queue()
+        self.queue: asyncio.Queue[str | None] = asyncio.Queue()
         self.handed_out = False
 
     async def send(self, message: str, wait: bool) -> None:
@@ -18,14 +18,17 @@ class _Mailbox:
         if wait:
             await self.queue.join()
 
+    async def wake(self) -> None:
+        """Ends a `receive` early."""
+        self.queue.put_nowait(None)
+
     async def receive(self, seconds: float) -> str | None:
         if self.handed_out:
             self.queue.task_done()
         try:
-            message: str | None = await asyncio.wait_for(self.queue.get(), seconds)
+            message, self.handed_out = await asyncio.wait_for(self.queue.get(), seconds), True
         except TimeoutError:
-            message = None
-        self.handed_out = message is not None
+            message, self.handed_out = None, False
         return message
 
 

@@ -81,10 +81,11 @@ def _attempt(plan: Plan, request: Request) -> Generator[Entry, None, None]:
     # By reference, which spares Ray Train's controller the import of all that a plan holds.
     given = {"plan": ray.put(plan), "mailbox": mailbox, "threads": request.cpus}
     outcome = in_background(lambda: _fit(given, request))
+    outcome.add_done_callback(lambda _: mailbox.wake.remote())
     try:
         while True:
             ended = outcome.done()
-            if message := ray.get(mailbox.receive.remote(0.01 if ended else 0.25)):
+            if message := ray.get(mailbox.receive.remote(0.01 if ended else 5)):
                 yield Entry.model_validate_json(message)
             elif ended:
                 return outcome.result()

@@ -16,6 +16,7 @@ from bevinstructor.training.ds_config import read_ds_config
 from bevinstructor.training.ranks import summed
 from bevinstructor.training.task import Batch
 
+DEFAULT_BUCKET = 500_000_000  # DeepSpeed's
 MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
@@ -58,9 +59,11 @@ class Engine:
             self.adam.state[partition] = {"step": torch.zeros((), device=partition.device), **moments}
         self.deepspeed.optimizer._lazy_init_hp_params_optimizer_state()
 
-    @staticmethod
-    def _settings(config: RunConfig, dtype: torch.dtype) -> dict[str, Any]:
+    def _settings(self, config: RunConfig, dtype: torch.dtype) -> dict[str, Any]:
         settings = read_ds_config(config.deepspeed)
+        # The bucket is allocated anew for each pass, so it is no larger than all the gradients.
+        zero_settings, size = settings["zero_optimization"], sum(p.numel() for p in self.trained.values())
+        zero_settings["reduce_bucket_size"] = min(zero_settings.get("reduce_bucket_size", DEFAULT_BUCKET), size + 1)
         return settings | {
             "train_micro_batch_size_per_gpu": 1,  # batches are made and counted outside DeepSpeed
             "gradient_accumulation_steps": config.accumulation,
