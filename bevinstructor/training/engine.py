@@ -16,7 +16,6 @@ from bevinstructor.training.ds_config import read_ds_config
 from bevinstructor.training.ranks import summed
 from bevinstructor.training.task import Batch
 
-DEFAULT_BUCKET = 500_000_000  # DeepSpeed's
 MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
@@ -63,7 +62,8 @@ class Engine:
         settings = read_ds_config(config.deepspeed)
         # The bucket is allocated anew for each pass, so it is no larger than all the gradients.
         zero_settings, size = settings["zero_optimization"], sum(p.numel() for p in self.trained.values())
-        zero_settings["reduce_bucket_size"] = min(zero_settings.get("reduce_bucket_size", DEFAULT_BUCKET), size + 1)
+        if isinstance(bucket := zero_settings.get("reduce_bucket_size"), int | float):
+            zero_settings["reduce_bucket_size"] = min(bucket, size + 1)
         return settings | {
             "train_micro_batch_size_per_gpu": 1,  # batches are made and counted outside DeepSpeed
             "gradient_accumulation_steps": config.accumulation,
