@@ -29,7 +29,8 @@ from bevinstructor.data.packing import Text, pack
 from bevinstructor.errors import InputError
 from bevinstructor.geometry import PATCH_RIG, VIEW_RIG
 from bevinstructor.inference.cache import USUAL_PROMPT, USUAL_TEXT
-from bevinstructor.inference.decoding import Dialogue, decode, route_prompts
+from bevinstructor.inference.decoding import decode, route_prompts
+from bevinstructor.inference.dialogue import Chain, together
 from bevinstructor.inference.search import Search, rows_needed
 from bevinstructor.models.attention import set_recompute
 from bevinstructor.models.language import AdaptedLlama
@@ -166,21 +167,21 @@ def training_flops(model: SpeakerModel, route: RouteTokens, config: Config) -> f
 @torch.no_grad()
 def decoding_cost(language: AdaptedLlama, route: RouteTokens, config: Config) -> tuple[float, float]:
     """A route's FLOPs and its share of the passes, in a full batch of texts that run to the mean lengths."""
-    steps, together = config.decode.refinements(config.model), max(1, config.decode.batch // rows_needed(config.decode))
+    steps, at_once = config.decode.refinements(config.model), max(1, config.decode.batch // rows_needed(config.decode))
 
-    def dialogue() -> Dialogue[None]:
+    def chain() -> Chain[None]:
         for text in [LANDMARKS] * bool(steps) + [INSTRUCTION] * max(1, steps):
             settings = config.decode.model_copy(update={"max_tokens": len(text.target)})
             yield text._replace(target=()), Search(settings, end=-1, seed="")
 
     def work() -> None:
         passes.clear()
-        prompts = route_prompts(language, repeated(route, together).tokens_BPD, [route.real_BP.numel()] * together)
-        list(decode(language, ((pairs, dialogue()) for pairs in prompts), config.decode))
+        prompts = route_prompts(language, repeated(route, at_once).tokens_BPD, [route.real_BP.numel()] * at_once)
+        list(decode(language, ((pairs, together([chain()])) for pairs in prompts), config.decode))
 
     passes: list[None] = []
     with language.register_forward_hook(lambda *_: passes.append(None)):
-        return with_layers(language, LAYERS, work) / together, len(passes) / together
+        return with_layers(language, LAYERS, work) / at_once, len(passes) / at_once
 
 
 def count(config: Config) -> Counted:

@@ -8,14 +8,17 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
-from bevinstructor.config import BEVShape, Config, DetectorConfig, Section, SweepConfig
+from bevinstructor.config import BEVShape, Config, DetectorConfig, ModelConfig, Section, SweepConfig
 from bevinstructor.errors import InputError
 from bevinstructor.files import read_json
 from bevinstructor.storage import Location, locate, reach, resolved
 
 RECIPES = Path(__file__).parent / "configs"
 # Model settings that may differ between a saved speaker and a run that starts from it.
-NOT_SHAPE = {"llm", "feature_dropout", "dropout", "landmarks", "name_target", "bev.frozen", "bev.depth_loss"}
+NOT_SHAPE = {
+    *("llm", "feature_dropout", "dropout", "landmarks", "name_target", "vocabulary"),
+    *("bev.frozen", "bev.depth_loss"),
+}
 S = TypeVar("S", bound=Section)
 
 
@@ -81,7 +84,7 @@ def _saved_model(folder: Any, whole: bool) -> dict[str, Any]:
     card: Any = read_json(path) if path.is_file() else None
     match card:
         case {"model": {"bev": dict(bev)}}:
-            model: dict[str, Any] = card["model"]
+            model: dict[str, Any] = ModelConfig().model_dump() | card["model"]  # a key that it lacks had its default
             shape: dict[str, Any] = {"bev": {key: bev[key] for key in BEVShape.model_fields if key in bev}}
             if whole and card.get("kind") != "detector":
                 shape["bev"]["enabled"] = bev.get("enabled")

@@ -11,7 +11,8 @@ from bevinstructor.config import DecodeConfig
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.observations import observe
 from bevinstructor.data.packing import Text, pack
-from bevinstructor.inference.decoding import ENCODE_ROUTES, Dialogue, decode, route_prompts
+from bevinstructor.inference.decoding import ENCODE_ROUTES, decode, route_prompts
+from bevinstructor.inference.dialogue import Chain, together
 from bevinstructor.inference.search import Search
 from bevinstructor.models.encoder import RouteEncoder
 from bevinstructor.models.language import AdaptedLlama
@@ -111,13 +112,15 @@ class Ours:
 
     def generator(self, int8: bool = False, vocabulary: Sequence[int] | None = None) -> Callable[[Work, int], None]:
         """Folds the model, as loading a speaker does."""
-        self.language.fold(int8, vocabulary)
+        if vocabulary:
+            self.language.cut_head(vocabulary)
+        self.language.fold(int8)
         return self._generate
 
     def _generate(self, texts: Work, batch: int) -> None:
         """Every row pays for its own route's prompts."""
 
-        def dialogue(text: Text) -> Dialogue[int]:
+        def chain(text: Text) -> Chain[int]:
             return len((yield text._replace(target=()), FixedLength(len(text.target))).tokens)
 
         def prompts() -> Iterator[Tensor]:
@@ -125,6 +128,6 @@ class Ours:
                 tokens_BPD = self.encoder(routes).tokens_BPD
                 yield from route_prompts(self.language, tokens_BPD, map(self.encoder.prompts, routes))
 
-        rows = zip(prompts(), map(dialogue, texts), strict=True)
-        written = sum(length for _, length in decode(self.language, rows, DecodeConfig(batch=batch)))
+        rows = zip(prompts(), (together([chain(text)]) for text in texts), strict=True)
+        written = sum(length for _, [length] in decode(self.language, rows, DecodeConfig(batch=batch)))
         assert written == sum(len(text.target) for text in texts)

@@ -11,9 +11,9 @@ def generate(
     out: Annotated[Path, typer.Option(help="The JSON file to write.")],
     overrides: Annotated[list[str] | None, typer.Argument(help="Such as refine=2, or workers=8 for Ray.")] = None,
 ) -> None:
-    """Write an instruction for every route of a split."""
+    """Write instructions for every route of a split."""
     from bevinstructor.cluster.generate import generate as run
     from bevinstructor.storage import locate
 
     count = run(model, data, split, out, overrides or [])
-    typer.echo(f"Wrote {count} instructions to {locate(out)}.")
+    typer.echo(f"Wrote instructions for {count} routes to {locate(out)}.")

@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 
 def generate(model: Location, data: Location, split: str, out: Location, overrides: Sequence[str] = ()) -> int:
-    """Write an instruction for every route, on a pool of actors if `workers` is set. Returns the number of routes."""
+    """Write instructions for every route, on a pool of actors if `workers` is set. Returns the number of routes."""
     job = make_job(model, data, split, out, overrides)
     if not (workers := job.config.workers):
         from bevinstructor.inference.generate import generate_here  # a pool's driver is spared transformers' models

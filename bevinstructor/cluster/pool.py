@@ -79,7 +79,7 @@ def run_pool(job: Job, parts: list[Part]) -> None:
     wait_for(request, config.cluster)
     check_nodes(request, parts_folder(job.out), job.check_inputs)
     total = sum(part.routes for part in parts)
-    logger.info(f"Writing {total} instructions in {len(parts)} part(s), on {request}.")
+    logger.info(f"Describing {total} routes in {len(parts)} part(s), on {request}.")
     done, start, next_line = 0, 0.0, 0.0
     try:
         with quiet():

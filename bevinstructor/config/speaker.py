@@ -13,6 +13,8 @@ from bevinstructor.config.run import OptimConfig, RunConfig, RuntimeConfig, Vali
 from bevinstructor.config.section import Dropout, Listed, Name, Place, Section, Share, check_heads
 from bevinstructor.errors import InputError
 
+MOST_CANDIDATES = 256  # consensus compares every pair
+
 
 class AdapterConfig(Section):
     layers: Size = 31  # N_a
@@ -35,12 +37,14 @@ class ModelConfig(Section):
     queries_see_views: bool = True  # the queries read [P, a] beside the fused cells
     action_queries: bool = True  # the step's action is added to its queries
     action_metres: bool = True  # the action carries the move's length and rise
+    geometry_gain: Positive = 1.0  # multiplies angles and metres, which beside hundreds of features learn slowly
     route_blocks: Count = 2  # attention across steps
     feature_dropout: Dropout = 0.3
     dropout: Dropout = 0.1
     adapter: AdapterConfig = AdapterConfig()
     landmarks: bool = True  # train the landmark task, which refinement needs
     name_target: bool = False  # tell the model REVERIE's target object
+    vocabulary: Literal["all", "trained"] = "all"  # trained: the output head is cut to the training text's tokens
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -63,7 +67,10 @@ class TextConfig(Section):
 
 
 class DecodeConfig(Section):
-    strategy: Literal["greedy", "sample", "beam"] = "greedy"
+    strategy: Literal["greedy", "sample", "beam", "consensus"] = "greedy"
+    instructions: Annotated[int, Field(gt=0, le=MOST_CANDIDATES)] = 1  # distinct ones for each route
+    candidates: Annotated[int, Field(gt=0, le=MOST_CANDIDATES)] = 12  # that consensus chooses among
+    candidate_temperature: Positive = 0.6
     refine: Count | None = None  # null: 1 if the model learned landmarks, else 0
     beams: Size = 4
     length_penalty: Amount = 1.0  # beams are ranked by log-probability / length ** length_penalty
@@ -73,6 +80,15 @@ class DecodeConfig(Section):
     seed: Count = 0
     max_tokens: Size = 160
     batch: Size = 64  # rows decoded together
+
+    @model_validator(mode="after")
+    def _check_instructions(self) -> Self:
+        if self.instructions > 1 and self.strategy in ("greedy", "beam"):
+            raise ValueError(
+                f"instructions is {self.instructions}, but strategy={self.strategy} writes one text a route. Add "
+                "strategy=consensus for the best ones, or strategy=sample for the most varied."
+            )
+        return self
 
     def refinements(self, model: ModelConfig) -> int:
         if self.refine and not model.landmarks:

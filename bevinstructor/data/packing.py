@@ -6,9 +6,9 @@ Attention to the prompts gathers one row of R tokens for each of B routes.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -66,6 +66,12 @@ class Packed(Tensors):
     predictors: Tensor  # the tokens whose next token is a target
     targets: Tensor
     spans: list[np.ndarray]  # each text's tokens
+
+    def within(self, vocabulary: Tensor) -> Self:
+        """With targets as places in a sorted vocabulary. A token outside it is still read, but no longer predicted."""
+        known = torch.isin(self.targets, vocabulary)
+        targets = torch.searchsorted(vocabulary, self.targets[known])
+        return replace(self, predictors=self.predictors[known], targets=targets)
 
 
 def round_up(size: int, multiple: int) -> int:

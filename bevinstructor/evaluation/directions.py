@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bevinstructor.evaluation.stairs import route_slope, text_slope
 from bevinstructor.evaluation.tally import Tally, rate
-from bevinstructor.evaluation.turns import goal_side, route_side, text_side
+from bevinstructor.evaluation.turns import goal_side, route_side, route_turns, text_side, turns_fit
 from bevinstructor.geometry import Position
 
 
@@ -15,6 +15,7 @@ class Course(NamedTuple):
     side: str | None
     slope: str | None
     by_goal: bool
+    turns: Sequence[float]
 
 
 class Verdict(NamedTuple):
@@ -26,15 +27,21 @@ class Verdict(NamedTuple):
 
 def course_of(path: Sequence[Position], heading: float, goal: Position | None = None) -> Course:
     """A route of one step turns towards its goal."""
+    turns = route_turns([*path, goal] if goal else path, heading)
     if goal and len(path) == 1:
-        return Course(goal_side(path[0], heading, goal), None, by_goal=True)
-    return Course(route_side(path, heading), route_slope(path), by_goal=False)
+        return Course(goal_side(path[0], heading, goal), None, True, turns)
+    return Course(route_side(path, heading), route_slope(path), False, turns)
 
 
 def judge(text: str, course: Course) -> Verdict:
     side = course.side and text_side(text, clock=course.by_goal)
     slope = course.slope and text_slope(text)
     return Verdict(side == course.side if side else None, slope == course.slope if slope else None)
+
+
+def contradicts(text: str, course: Course) -> bool:
+    """Stricter than `judge`: it also follows a text that turns both ways, on any route."""
+    return False in judge(text, course) or not turns_fit(text, course.turns)
 
 
 def direction_tallies(texts: Sequence[str], courses: Sequence[Course]) -> dict[str, Tally]:

@@ -95,8 +95,14 @@ class SlotCache:
         return send(torch.as_tensor(values), self.device)
 
     def admit(self, texts: Sequence[Text], prompts: Sequence[Tensor]) -> Tensor:
-        """Give each text a new slot, with its route's prompts [A, 2, J, P, C]. Returns each one's last hidden state."""
-        packed = pack([text._replace(route=row) for row, text in enumerate(texts)], len(texts)).to(self.device)
+        """Give each text a new slot, with its route's prompts [A, 2, J, P, C]. Returns each one's last hidden state.
+
+        Texts that come with the same tensor are of one route, and read their task sentence once.
+        """
+        leaders = {id(pairs): row for row, pairs in enumerate(prompts)}
+        routes = {key: route for route, key in enumerate(leaders)}
+        by_route = [text._replace(route=routes[id(pairs)]) for text, pairs in zip(texts, prompts, strict=True)]
+        packed = pack(by_route, len(routes)).to(self.device)
         first, counts = len(self.slots), [pairs.shape[-2] for pairs in prompts]
         lengths = [len(span) for span in packed.spans]
         self._fit_texts(max(lengths))
@@ -104,8 +110,10 @@ class SlotCache:
         for pairs, count, length in zip(prompts, counts, lengths, strict=True):
             self.prompts.pairs[:, :, len(self.slots), :, :count] = pairs
             self.slots.append(_Slot(count, length, length, np.ones((self.beams, length), bool)))
-        admitted = self.prompts.pairs[:, :, first : len(self.slots)].unbind()
-        context = _Prefill(packed, admitted, _first(self._tensor(counts), self.prompts.places), self.language.group)
+        leader_B = self._tensor(list(leaders.values()))
+        admitted = self.prompts.pairs.index_select(2, first + leader_B).unbind()
+        real_BP = _first(self._tensor(counts)[leader_B], self.prompts.places)
+        context = _Prefill(packed, admitted, real_BP, self.language.group)
         context.keep_on(self.texts, self._tensor(np.repeat(np.arange(first, len(self.slots)), lengths)))
         last = self._tensor([span[-1] for span in packed.spans])
         return self.language(packed.ids_N, packed.positions_N, context, last, packed.distinct)

@@ -1,7 +1,7 @@
 """Decoding many routes at once. A finished text gives its slot to the route's next text, or to the next route."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, TypeVar
@@ -13,22 +13,34 @@ from bevinstructor.config import DecodeConfig
 from bevinstructor.data.packing import Text
 from bevinstructor.errors import InputError
 from bevinstructor.inference.cache import SlotCache
-from bevinstructor.inference.search import Candidates, Hypothesis, Search, candidates_needed, rows_needed
+from bevinstructor.inference.dialogue import Dialogue
+from bevinstructor.inference.search import Candidates, Search, candidates_needed, rows_needed
 from bevinstructor.models.language import AdaptedLlama
 
 T = TypeVar("T")
 ENCODE_ROUTES = 8  # at a time
 ADMIT_TEXTS = 32  # in one pass, which bounds its activations
 
-# A route's texts, one after another: it yields what to continue and how, and is sent the answer.
-Dialogue = Generator[tuple[Text, Search], Hypothesis, T]
+
+@dataclass
+class _Route(Generic[T]):
+    index: int
+    prompts: Tensor
+    dialogue: Dialogue[T]
+    searches: Sequence[Search] = ()
+    unfinished: int = 0
+
+    def next_jobs(self) -> list["_Job[T]"]:
+        """Answer the dialogue. Its StopIteration carries the route's result."""
+        answers = [search.best() for search in self.searches]
+        asked = self.dialogue.send(answers) if answers else next(self.dialogue)
+        self.searches, self.unfinished = [search for _, search in asked], len(asked)
+        return [_Job(self, text, search) for text, search in asked]
 
 
 @dataclass
 class _Job(Generic[T]):
-    index: int
-    prompts: Tensor
-    dialogue: Dialogue[T]
+    route: _Route[T]
     text: Text
     search: Search
 
@@ -57,7 +69,7 @@ def decode(
 ) -> Iterator[tuple[int, T]]:
     """Yield each route's index and its dialogue's result, as they finish."""
     beams = rows_needed(config)
-    fresh = (_Job(index, prompts, dialogue, *next(dialogue)) for index, (prompts, dialogue) in enumerate(routes))
+    fresh = (job for index, route in enumerate(routes) for job in _Route(index, *route).next_jobs())
     waiting = list(islice(fresh, max(1, config.batch // beams)))
     cache = SlotCache(language, len(waiting), beams)
     active: list[_Job[T]] = []  # in the order of their slots
@@ -68,24 +80,25 @@ def decode(
         # Reading new texts takes a pass of its own, so it waits until a quarter of the slots are free.
         free = cache.capacity - len(active)
         if 4 * free >= cache.capacity:
-            waiting += islice(fresh, free - len(waiting))
-            starts += range(len(active) * beams, len(active) * beams + len(waiting))
-            for start in range(0, len(waiting), ADMIT_TEXTS):
-                jobs = waiting[start : start + ADMIT_TEXTS]
-                hidden.append(cache.admit([job.text for job in jobs], [job.prompts for job in jobs]))
-            active, waiting = active + waiting, []
+            waiting += islice(fresh, max(0, free - len(waiting)))
+            admitted, waiting = waiting[:free], waiting[free:]
+            starts += range(len(active) * beams, len(active) * beams + len(admitted))
+            for start in range(0, len(admitted), ADMIT_TEXTS):
+                jobs = admitted[start : start + ADMIT_TEXTS]
+                hidden.append(cache.admit([job.text for job in jobs], [job.route.prompts for job in jobs]))
+            active += admitted
         if not active:
             return
 
         rows, moves = _candidates(language, torch.cat(hidden), candidates_needed(config)), []
         for job, start in zip(active, starts, strict=True):
             moves.append(job.search.advance(rows[start : start + len(job.search.live)]))
-            if not moves[-1]:
+            job.route.unfinished -= not moves[-1]
+            if not job.route.unfinished:
                 try:
-                    job.text, job.search = job.dialogue.send(job.search.best())
-                    waiting.append(job)
+                    waiting += job.route.next_jobs()
                 except StopIteration as stop:
-                    yield job.index, stop.value
+                    yield job.route.index, stop.value
 
         order = cache.keep([slot for slot, grown in enumerate(moves) if grown])
         active = [active[slot] for slot in order]

@@ -1,6 +1,7 @@
 """A prepared split to a file of instructions, in this process."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.route import Route
@@ -13,6 +14,11 @@ from bevinstructor.inference.refinement import Description
 from bevinstructor.inference.speaker import Speaker
 from bevinstructor.models.runtime import pick_device, pick_dtype
 from bevinstructor.storage import Location
+
+
+def _history(said: Description) -> dict[str, Any]:
+    others = {"others": list(map(_history, said.others))} if said.others else {}
+    return {"landmarks": said.landmarks, "drafts": said.drafts, **others}
 
 
 class Generator:
@@ -33,11 +39,11 @@ class Generator:
     def piece(self, routes: Sequence[Route], descriptions: Sequence[Description]) -> Piece:
         pairs = list(zip(routes, descriptions, strict=True))
         by_route = {
-            CUT: [route.id for route, said in pairs if not said.complete],
-            "landmarks_cut": [route.id for route, said in pairs if not said.landmarks_complete],
-            "routes": {route.id: {"landmarks": said.landmarks, "drafts": said.drafts} for route, said in pairs},
+            CUT: [route.id for route, said in pairs if not all(one.complete for one in said.all)],
+            "landmarks_cut": [route.id for route, said in pairs if not all(one.landmarks_complete for one in said.all)],
+            "routes": {route.id: _history(said) for route, said in pairs},
         }
-        return Piece([{**route.source, "instructions": [said.text]} for route, said in pairs], self.origin | by_route)
+        return Piece([{**route.source, "instructions": said.texts} for route, said in pairs], self.origin | by_route)
 
 
 def generate_here(job: Job) -> list[Description]:
@@ -55,7 +61,7 @@ def generate_here(job: Job) -> list[Description]:
 def generate(
     model: Location, data: Location, split: str, out: Location, overrides: Sequence[str] = ()
 ) -> list[Description]:
-    """Write the routes in their own layout with one new instruction each, and their provenance beside them."""
+    """Write the routes in their own layout with new instructions, and their provenance beside them."""
     job = make_job(model, data, split, out, overrides)
     if workers := job.config.workers:
         raise InputError(f"workers is {workers}, which needs Ray. Remove it, or call bevinstructor.cluster.generate.")

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -55,9 +56,11 @@ class Output:
         self.origin: dict[str, Any] = {}
         self.hardware: dict[str, set[str]] = {key: set() for key in HARDWARE}
         self.first_cut: str | None = None
+        self.by_count = Counter[int]()  # routes, by the number of their instructions
 
     def add(self, piece: Piece) -> None:
         self.routes.extend(piece.routes)
+        self.by_count.update(len(route["instructions"]) for route in piece.routes)
         for key, spool in self.by_route.items():
             spool.extend(piece.provenance[key])
         self.origin = self.origin or {key: value for key, value in piece.provenance.items() if key not in BY_ROUTE}
@@ -93,9 +96,20 @@ def open_output(out: Location) -> Iterator[Output]:
         refuse_existing(out)
         if not (beside.is_file() and sha256(beside) == sha256(provenance)):
             refuse_existing(beside)
+    _warn(output, beside)
+
+
+def _warn(output: Output, beside: Location) -> None:
+    total, settings = output.routes.count, output.origin["settings"]
     if cut := output.by_route[CUT].count:
         logger.warning(
-            f"{cut} of {output.routes.count} instructions reached max_tokens={output.origin['settings']['max_tokens']} "
-            f"before they ended, among them route {output.first_cut}. {beside} lists them. Raise max_tokens, or try "
-            "strategy=beam."
+            f"In {cut} of {total} routes, among them {output.first_cut}, an instruction reached "
+            f"max_tokens={settings['max_tokens']} before it ended. {beside} lists them. Raise max_tokens, or try "
+            "strategy=consensus."
+        )
+    wanted = settings.get("instructions", 1)
+    if short := sum(routes for count, routes in output.by_count.items() if count < wanted):
+        logger.warning(
+            f"{short} of {total} routes have fewer than instructions={wanted}, since the model kept writing the same "
+            "ones. Raise the temperature."
         )

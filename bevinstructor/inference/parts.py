@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bevinstructor.config import GenerateConfig
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.errors import InputError
 from bevinstructor.files import check_format, publish_json, read_json, refuse_existing, sha256
@@ -48,6 +49,10 @@ def cut(job: Job) -> list[Part]:
     return parts
 
 
+def _fixed(settings: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in FREE_TO_CHANGE}
+
+
 def _identity(job: Job) -> dict[str, Any]:
     hashes = job.origin["data_hashes"].items()
     return {
@@ -55,7 +60,7 @@ def _identity(job: Job) -> dict[str, Any]:
         "the hash of the model's config.json": sha256(job.model / "config.json"),
         "the split": job.split,
         **{f"the hash of {name}": digest for name, digest in hashes if name == job.split or name.startswith("store/")},
-        **{key: value for key, value in job.origin["settings"].items() if key not in FREE_TO_CHANGE},
+        **_fixed(job.origin["settings"]),
         "part_routes": job.config.part_routes,
     }
 
@@ -67,6 +72,7 @@ def _check_record(folder: Location, identity: dict[str, Any]) -> None:
         check_format(path, record.get("format_version"), FORMAT_VERSION)
     if not isinstance(record, dict) or not isinstance(before := record.get("identity"), dict):
         raise InputError(f"{path} is missing or damaged, so the parts beside it are unknown. Restore it, or {anew}.")
+    before = _fixed(GenerateConfig().model_dump(mode="json")) | before  # a setting that it lacks had its default
     for key in identity | before:
         if before.get(key) != identity.get(key):
             raise InputError(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from bevinstructor.config import DecodeConfig
 from bevinstructor.data.prompts import Prompter
 from bevinstructor.data.route import Route
-from bevinstructor.inference.decoding import Dialogue
+from bevinstructor.inference.dialogue import Chain
 from bevinstructor.inference.search import Search
 from bevinstructor.text import Lexicon, merge_landmarks
 
@@ -18,21 +18,33 @@ class Description:
     landmarks: list[str]  # those that the last draft was given
     complete: bool  # False if the text ran into the token limit
     landmarks_complete: bool
+    others: tuple["Description", ...] = ()  # the route's further instructions, if several were asked for
 
     @property
     def text(self) -> str:
         return self.drafts[-1]
 
+    @property
+    def all(self) -> list["Description"]:
+        return [self, *self.others]
+
+    @property
+    def texts(self) -> list[str]:
+        return [one.text for one in self.all]
+
 
 def refine(
-    route: Route, steps: int, prompter: Prompter, lexicon: Lexicon, config: DecodeConfig
-) -> Dialogue[Description]:
-    """0 steps: the instruction alone. 1: landmarks first. Each further step adds the last draft's landmarks."""
+    route: Route, steps: int, prompter: Prompter, lexicon: Lexicon, config: DecodeConfig, draw: int = 0
+) -> Chain[Description]:
+    """0 steps: the instruction alone. 1: landmarks first. Each further step adds the last draft's landmarks.
+
+    Each `draw` of a route has random numbers of its own.
+    """
     predicted: list[str] = []
-    listed = True
+    listed, seed = True, f"{route.id} draw {draw}" if draw else route.id
     if steps:
         brief = config.model_copy(update={"max_tokens": MAX_LANDMARK_TOKENS})
-        answer = yield prompter.landmark_task(0, route), Search(brief, prompter.end, route.id, may_be_empty=True)
+        answer = yield prompter.landmark_task(0, route), Search(brief, prompter.end, seed, may_be_empty=True)
         predicted, listed = prompter.read_landmarks(answer.tokens, answer.ended), answer.ended
     drafts: list[str] = []
     landmarks = None
@@ -40,6 +52,6 @@ def refine(
         before, landmarks = landmarks, merge_landmarks(lexicon.landmarks(drafts[-1]) if drafts else [], predicted)
         if landmarks != before or config.strategy == "sample":  # or else the same draft would be written again
             task = prompter.instruction_task(0, route, landmarks)
-            answer = yield task, Search(config, prompter.end, f"{route.id} {step}")
+            answer = yield task, Search(config, prompter.end, f"{seed} {step}")
         drafts.append(prompter.decode(answer.tokens))
     return Description(drafts, landmarks or [], answer.ended, listed)

@@ -90,6 +90,12 @@ class Card(AnyCard):
     base_fingerprint: str
     lexicon: Lexicon
     tokens: list[int] | None = None  # all that it was trained to write
+    word_weights: dict[str, float] = {}  # for consensus; with none, all words weigh the same
+
+    @property
+    def head_tokens(self) -> list[int] | None:
+        """Those that the output head is cut to in training, and so always."""
+        return self.tokens if self.model.vocabulary == "trained" else None
 
     def vocabulary(self, config: GenerateConfig, origin: Location) -> list[int] | None:
         if config.vocabulary and not self.tokens:
@@ -97,7 +103,7 @@ class Card(AnyCard):
                 f"vocabulary is {config.vocabulary}, but {origin} does not record the tokens that it was trained on. "
                 "Remove vocabulary, or train again."
             )
-        return self.tokens if config.vocabulary else None
+        return self.tokens if config.vocabulary else self.head_tokens
 
     def bev_shape(self, origin: Location) -> BEVShape:
         if not self.model.bev.enabled:

@@ -23,7 +23,7 @@ def rows_needed(config: DecodeConfig) -> int:
 
 
 def candidates_needed(config: DecodeConfig) -> int:
-    return 1 + (config.top_k if config.strategy == "sample" else rows_needed(config))
+    return 1 + (config.top_k if config.strategy in ("sample", "consensus") else rows_needed(config))
 
 
 class Search:

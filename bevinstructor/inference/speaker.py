@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.observations import observe
 from bevinstructor.data.prompts import Prompter
 from bevinstructor.data.route import Route
+from bevinstructor.inference.candidates import describe
 from bevinstructor.inference.decoding import ENCODE_ROUTES, decode, route_prompts
 from bevinstructor.inference.refinement import Description, refine
 from bevinstructor.inference.saved import Card, load_weights
@@ -21,14 +23,13 @@ from bevinstructor.models.products import check_int8
 from bevinstructor.models.runtime import place
 from bevinstructor.models.speaker import SpeakerModel
 from bevinstructor.storage import Location
-from bevinstructor.text import Lexicon
 
 
 @dataclass(frozen=True)
 class Speaker:
     model: SpeakerModel
     prompter: Prompter
-    lexicon: Lexicon
+    card: Card
 
     @classmethod
     def load(
@@ -43,8 +44,10 @@ class Speaker:
         prompter = base.prompter.naming_targets(card.model.name_target)
         model = SpeakerModel(card.model, card.features, base.load(dtype))
         load_weights(model.own_parameters(), folder)
-        place(model, device, dtype).eval().language.fold(config.quantize == "int8", vocabulary)
-        return cls(model, prompter, card.lexicon)
+        if vocabulary:
+            model.language.cut_head(vocabulary)
+        place(model, device, dtype).eval().language.fold(config.quantize == "int8")
+        return cls(model, prompter, card)
 
     def _prompts(self, routes: Sequence[Route], data: Dataset, cache: BEVCache | None) -> Iterator[Tensor]:
         model = self.model
@@ -62,9 +65,10 @@ class Speaker:
         progress: bool = False,
         cache: BEVCache | None = None,
     ) -> list[Description]:
-        """A route is encoded once, for its landmarks and all of its drafts."""
+        """A route is encoded once, for all of its candidates, their landmarks and their drafts."""
         steps = config.refinements(self.model.config)
-        dialogues = (refine(route, steps, self.prompter, self.lexicon, config) for route in routes)
+        writers = (partial(refine, route, steps, self.prompter, self.card.lexicon) for route in routes)
+        dialogues = map(partial(describe, weights=self.card.word_weights, config=config), routes, writers)
         results = decode(self.model.language, zip(self._prompts(routes, data, cache), dialogues, strict=True), config)
         by_index = dict(iter(tqdm(results, total=len(routes), unit="route", disable=None if progress else True)))
         return [by_index[index] for index in range(len(routes))]

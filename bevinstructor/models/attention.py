@@ -39,6 +39,16 @@ class Norm(nn.LayerNorm):
         return F.layer_norm(x.float(), self.normalized_shape, self.weight.float(), self.bias.float()).to(x.dtype)
 
 
+class Dropout(nn.Dropout):
+    def forward(self, x: Tensor) -> Tensor:
+        if not (x.is_cpu and self.training and self.p):
+            return super().forward(x)
+        # The CPU kernel draws a number for each value, on one thread. Here each draw serves four.
+        draws = torch.empty(-(-x.numel() // 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+        kept = draws[: x.numel()].view(x.shape) >= int(self.p * 2**16) - 2**15
+        return x * kept.to(x.dtype).div_(1 - self.p)
+
+
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -68,7 +78,7 @@ class Block(nn.Module):
         self.own = Attention(width, heads)
         self.cross = Attention(width, heads) if reads_memory else None
         self.feed_forward = feed_forward(width)
-        self.drop = nn.Dropout(dropout)
+        self.drop = Dropout(dropout)
 
     def forward(self, x: Tensor, memory: Tensor | None, bias: Tensor | None, memory_bias: Tensor | None) -> Tensor:
         x = x + self.drop(self.own(x, None, bias))

@@ -22,6 +22,8 @@ from bevinstructor.models.queries import RouteTokens
 
 
 class AdaptedLlama(Recomputable):
+    vocabulary: Tensor | None  # the token of each logit, if the head was cut
+
     def __init__(self, llm: PreTrainedModel, config: ModelConfig) -> None:
         """Takes the layers out of `llm`, one by one, so that no weight is held twice."""
         super().__init__()
@@ -33,7 +35,7 @@ class AdaptedLlama(Recomputable):
         self.head_width: int = stock.layers[0].self_attn.head_dim
         self.embedding, self.rotary = stock.embed_tokens, stock.rotary_emb
         self.norm, self.head = FrozenNorm(stock.norm), llm.lm_head
-        self.vocabulary: Tensor | None = None  # the token of each logit, if the head was cut
+        self.register_buffer("vocabulary", None, persistent=False)
         self.layers = nn.ModuleList(
             TrainableLayer(stock.layers.pop(0), i, i - self.lowest, config) for i in range(count)
         )
@@ -48,17 +50,20 @@ class AdaptedLlama(Recomputable):
             lora = LoraConfig(r=rank, lora_alpha=rank, target_modules=["query", "key_value", "out"])
             inject_adapter_in_model(lora, layer.get_submodule("linears"))
 
+    def cut_head(self, tokens: Sequence[int]) -> None:
+        """Give logits to these tokens alone. `loss` then needs its targets from `Packed.within`."""
+        self.vocabulary = torch.tensor(tokens, device=self.head.weight.device)
+        rows = self.head.weight.data[self.vocabulary]
+        self.head = nn.Linear(rows.shape[1], len(rows), bias=False, device="meta")
+        self.head.weight = nn.Parameter(rows, requires_grad=False)
+
     @torch.no_grad()
-    def fold(self, int8: bool = False, vocabulary: Sequence[int] | None = None) -> None:
+    def fold(self, int8: bool = False) -> None:
         """Make a placed model faster to generate with. It can then no longer train, move or be saved."""
         for index, layer in enumerate(self.layers):
             assert isinstance(layer, TrainableLayer)
             self.layers[index] = FoldedLayer(layer, self.project, Int8Linear if int8 else FixedLinear)
-        head = self.head.weight.data
-        if vocabulary is not None:
-            self.vocabulary = torch.tensor(vocabulary, device=head.device)
-            head = head[self.vocabulary]
-        self.head = FixedLinear(head)
+        self.head = FixedLinear(self.head.weight.data)
 
     def prompt_pairs(self, tokens_BPD: Tensor) -> list[Tensor]:
         """Every adapted layer's prompts, made once for all of a route's texts."""

@@ -25,7 +25,7 @@ class PerspectiveEmbedding(nn.Module):
     def __init__(self, config: ModelConfig, feature_width: int) -> None:
         super().__init__()
         width = config.width
-        self.feature_dropout = config.feature_dropout
+        self.feature_dropout, self.gain = config.feature_dropout, config.geometry_gain
         self.angle = nn.Linear(4, width)
         self.metres = nn.Linear(2, width, bias=False) if config.action_metres else None
         self.time = embedding(config.max_steps, width)
@@ -42,13 +42,13 @@ class PerspectiveEmbedding(nn.Module):
         """P_t [S, V, D], a_t [S, 1, D] and E_t [S, 1, D]."""
         dtype = self.time.dtype
         time_S1D = look_up(self.time, seen.time_S[:, None])
-        action_SD = self.angle(seen.action_angles_S4.to(dtype))
+        action_SD = self.angle((self.gain * seen.action_angles_S4).to(dtype))
         if self.metres is not None:
-            action_SD = action_SD + self.metres(seen.action_metres_S2.to(dtype))
+            action_SD = action_SD + self.metres((self.gain * seen.action_metres_S2).to(dtype))
         views_SVD = None
         if self.sees:
             features_UVF = clean_features(seen.views_UVF, dtype, self.feature_dropout * self.training)
-            angles_SVD = self.angle(seen.view_angles_SV4.to(dtype))
+            angles_SVD = self.angle((self.gain * seen.view_angles_SV4).to(dtype))
             content_SVD = self.view(features_UVF).index_select(0, seen.panorama_S)
             views_SVD = content_SVD + angles_SVD + (time_S1D + self.view_type)  # Eq. 2
             action_SD = action_SD + self.action_view(features_UVF[seen.panorama_S, seen.action_view_S])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 
 from bevinstructor.config import RunConfig
@@ -44,9 +44,12 @@ class Record(BaseModel):
     def write(self, out: Location) -> None:
         publish_json(out / RECORD, self.model_dump())
 
-    def change_to(self, new: "Record") -> str | None:
-        """The first difference that bars resuming."""
-        before = flatten(self.config) | self.identity
+    def change_to(self, new: "Record", kind: type[RunConfig]) -> str | None:
+        """The first difference that bars resuming. A setting that the record lacks had its default."""
+        try:
+            before = flatten(kind.model_validate(self.config).model_dump(mode="json")) | self.identity
+        except ValidationError:
+            return "another command or release, whose settings this one does not take"
         for key, value in (flatten(new.config) | new.identity).items():
             if not {key, key.partition(".")[0]} & FREE_TO_CHANGE and before.get(key, value) != value:
                 return f"{key} = {before[key]}, but it is now {value}"
@@ -84,7 +87,7 @@ def claim(config: RunConfig, new: Record) -> Iterator[Record]:
     with hold(out := config.out):
         check_out(config)
         record = Record.read(out) if (out / RECORD).is_file() else new
-        change = record.change_to(new)
+        change = record.change_to(new, type(config))
         if has_progress(out):
             if change:
                 raise InputError(

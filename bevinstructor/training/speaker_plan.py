@@ -136,6 +136,7 @@ def make_plan(config: Config) -> SpeakerPlan:
         features=data.features,
         lexicon=lexicon,
         tokens=sorted({*survey.tokens, *named, *((start and start.tokens) or [])}),
+        word_weights=survey.words.weights(),
         buildings=sorted(buildings),
     )
     common = sorted(token for token, count in survey.tokens.items() if count >= 3)

@@ -106,7 +106,11 @@ class SpeakerTask(RouteTask):
     def __init__(self, plan: SpeakerPlan, base: Base, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__(plan, base, device, dtype)
         model = SpeakerModel(self.config.model, plan.card.features, base.load(dtype))
-        self.model, self.speaker = model, Speaker(model, self.prompter, plan.card.lexicon)
+        self.vocabulary = None
+        if tokens := plan.card.head_tokens:
+            model.language.cut_head(tokens)
+            self.vocabulary = torch.tensor(tokens)
+        self.model, self.speaker = model, Speaker(model, self.prompter, plan.card)
 
     def learning_rate(self, parameter: str) -> float:
         optim = self.config.optim
@@ -115,14 +119,19 @@ class SpeakerTask(RouteTask):
         return {"gate": optim.gate_lr, "offset": optim.scale_lr}.get(parameter.rpartition(".")[2]) or optim.lr
 
     def _text(self, examples: Sequence[Example]) -> tuple[Tensors, int]:
-        lexicon = self.speaker.lexicon if self.config.model.landmarks else None
+        lexicon = self.plan.card.lexicon if self.config.model.landmarks else None
         packed = pack(training_texts(examples, self.prompter, lexicon, self.config.text), len(examples))
+        if self.vocabulary is not None:
+            packed = packed.within(self.vocabulary)
         return packed, len(packed.targets)
 
     def validate(self) -> Validation:
         metrics = self._losses()
-        routes = self.val_routes
-        said = gather(self.speaker.describe(own_share(routes), self.data, self.config.decode, cache=self.cache))
+        routes, decode = self.val_routes, self.config.decode
+        # Consensus would take as long as the training that it interrupts.
+        strategy = "greedy" if decode.strategy == "consensus" else decode.strategy
+        decode = decode.model_copy(update={"strategy": strategy, "instructions": 1})
+        said = gather(self.speaker.describe(own_share(routes), self.data, decode, cache=self.cache))
         metrics |= text_scores(routes, [description.text for description in said])
         samples = [
             {"route": route.id, "landmarks": one.landmarks, "instruction": one.text, "references": route.instructions}

@@ -9,6 +9,7 @@ from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.manifest import Split
 from bevinstructor.data.prompts import Prompter
 from bevinstructor.errors import InputError
+from bevinstructor.evaluation.consensus import WordUse
 from bevinstructor.inference.saved import check_route
 from bevinstructor.text import mirror_text
 
@@ -27,6 +28,7 @@ class Survey:
     def __init__(self, config: Config, data: Dataset, prompter: Prompter) -> None:
         self.config, self.data, self.prompter = config, data, prompter
         self.tokens, self.read, self.cut = Counter[int](), 0, 0
+        self.words = WordUse()
 
     def instructions(self, split: str, training: bool) -> Iterator[str]:
         text = self.config.text
@@ -34,6 +36,8 @@ class Survey:
             check_route(route, self.config.model, split)
             if not route.instructions:
                 raise InputError(f"Route {route.id} of {split} has no instructions. Remove it, or use another split.")
+            if training:
+                self.words.add(route.instructions)
             for line in route.instructions:
                 forms = {line, mirror_text(line)} if training and text.mirror else {line}
                 answers = [self.prompter.answer(form) for form in forms]

@@ -95,7 +95,7 @@ def test_a_killed_job_and_a_killed_actor_still_write_every_route_once(start, mod
     kill(actors := named(second.family(), ACTOR))
     assert actors and len(finished(out)) < 50
     lines = [line for line in second.finish().splitlines() if "(raylet)" not in line]  # which reports the death
-    assert all(line.split()[0] in ("Resuming:", "Writing", "Wrote") or line[0].isdigit() for line in lines), lines
+    assert all(line.split()[0] in ("Resuming:", "Describing", "Wrote") or line[0].isdigit() for line in lines), lines
     assert any(line.endswith(" left.") for line in lines)
 
     assert before.items() <= finished(out).items()
@@ -164,7 +164,7 @@ def test_merging_holds_one_piece_at_a_time(out):
     tracemalloc.start()
     with open_output(out) as output:
         for first in range(0, 20_000, 100):
-            said = {str(number): {"drafts": ["word " * 200]} for number in range(first, first + 100)}
+            said = {str(number): {"instructions": ["word " * 200]} for number in range(first, first + 100)}
             output.add(Piece(list(said.values()), {"settings": settings, CUT: [], "landmarks_cut": [], "routes": said}))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from bevinstructor.evaluation.turns import goal_side, route_side, text_side
+from bevinstructor.evaluation.turns import goal_side, route_side, route_turns, text_side, turns_fit
 
 NORTH = [(0, 0, 0), (0, 2, 0)]
 LEFT, RIGHT = [*NORTH, (-2, 2, 0)], [*NORTH, (2, 2, 0)]
@@ -51,3 +51,20 @@ def test_text_side(text, side):
 )
 def test_goal_side(heading, goal, side):
     assert goal_side((0, 0, 0), heading, goal) == side
+
+
+@pytest.mark.parametrize(
+    ("path", "heading", "text", "fits"),
+    [
+        ([*LEFT, (-2, 4, 0)], 0, "Turn left, then take a right.", True),
+        ([*LEFT, (-2, 4, 0)], 0, "Turn right, then take a left.", False),
+        ([*LEFT, (-2, 4, 0)], 0, "Turn right at the end.", True),
+        (LEFT, 0, "Turn left. After you turn left, wait.", True),
+        (NORTH, 0, "Turn left.", False),
+        (NORTH, 0, "Stop with the sofa on your left.", True),
+        (NORTH, 1.5, "Turn left.", True),  # it starts facing east
+        (NORTH, 3.0, "Turn right.", True),  # an about-turn can go either way
+    ],
+)
+def test_a_texts_turns_must_come_in_the_routes_order(path, heading, text, fits):
+    assert turns_fit(text, route_turns(path, heading)) == fits

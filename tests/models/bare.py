@@ -9,6 +9,7 @@ from benchmarks.size import FEATURES, random_route
 from bevinstructor.config import DecodeConfig
 from bevinstructor.data.packing import Text, pack
 from bevinstructor.inference.decoding import decode, route_prompts
+from bevinstructor.inference.dialogue import together
 from bevinstructor.inference.search import Search
 from bevinstructor.models.queries import RouteTokens
 from bevinstructor.models.speaker import SpeakerModel
@@ -62,12 +63,12 @@ def logits(model):
 def say(model, lengths, **settings):
     """A text of each length, each from a route and a prompt of another size."""
 
-    def dialogue(index, length):
+    def chain(index, length):
         search = Search(DecodeConfig(max_tokens=length, **settings), -1, "")
         return (yield TEXTS[index % len(TEXTS)]._replace(target=()), search).tokens
 
     counts = [model.config.queries * (1 + index % 8) for index in range(len(lengths))]
     prompts = route_prompts(model.language, tokens(model, len(lengths)), counts)
-    dialogues = (dialogue(index, length) for index, length in enumerate(lengths))
+    dialogues = (together([chain(index, length)]) for index, length in enumerate(lengths))
     said = dict(decode(model.language, zip(prompts, dialogues, strict=True), DecodeConfig(**settings)))
-    return [said[index] for index in range(len(lengths))]
+    return [said[index][0] for index in range(len(lengths))]

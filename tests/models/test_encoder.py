@@ -10,7 +10,7 @@ from bevinstructor.config import BEVConfig
 from bevinstructor.data.observations import observe
 from bevinstructor.data.route import Route, Step
 from bevinstructor.geometry import VIEW_RIG, arrival_headings
-from bevinstructor.models.attention import Norm, look_up
+from bevinstructor.models.attention import Dropout, Norm, look_up
 from bevinstructor.models.encoder import RouteEncoder
 from bevinstructor.models.fusion import agent_frame
 from tests import tiny
@@ -76,3 +76,14 @@ def test_gradients_keep_summing_over_many_rows_in_bf16():
     (norm(rows) + look_up(table, torch.zeros(20_000, dtype=torch.long))).sum().backward()
     for gradient in (norm.bias.grad, table.grad[0]):
         assert_close(gradient.float(), torch.full((8,), 20_000.0), atol=0, rtol=0.01)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5, 0.9])
+def test_dropout_drops_its_share_at_every_place_and_keeps_the_mean(share):
+    torch.manual_seed(0)
+    drop, ones = Dropout(share), torch.ones(20_001, 3)
+    dropped = drop(ones)
+    for lane in range(4):
+        assert (dropped.flatten()[lane::4] == 0).float().mean() == pytest.approx(share, abs=0.015)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / (1 - share)])
+    assert torch.equal(drop.eval()(ones), ones)

@@ -61,9 +61,10 @@ def test_int8_moves_the_logits_a_little():
 def test_a_cut_head_writes_only_its_tokens_and_the_same_text_if_it_has_them():
     model, other = bare.speaker(), bare.speaker()
     said = bare.say(model, [6, 9])
-    model.language.fold(vocabulary=sorted({*said[0], *said[1]}))
+    model.language.cut_head(sorted({*said[0], *said[1]}))
+    model.language.fold()
     assert bare.say(model, [6, 9]) == said
-    other.language.fold(vocabulary=(few := sorted(set(range(99)) - set(said[0]))))
+    other.language.cut_head(few := sorted(set(range(99)) - set(said[0])))
     assert set(bare.say(other, [20], strategy="beam")[0]) <= set(few)
 
 

@@ -11,6 +11,7 @@ from bevinstructor.errors import InputError
 from bevinstructor.prepare.build import prepare
 from bevinstructor.recipes import load_config
 from bevinstructor.training.run import Record, claim
+from tests import tiny
 
 
 @pytest.fixture
@@ -123,3 +124,21 @@ def test_a_run_is_never_overwritten_or_resumed_as_something_else(plan_for):
             pass
     with enter("resume=true", "workers=2") as record:
         assert record.config["workers"] == 1
+
+
+def test_a_setting_that_a_runs_record_lacks_counts_as_its_default(plan_for):
+    config = plan_for().config
+    earlier = Record(config=config.model_dump(mode="json"), identity={}, mlflow_uri=None)
+    same, changed = (earlier.model_copy(deep=True) for _ in range(2))
+    del earlier.config["model"]["geometry_gain"]
+    changed.config["model"]["geometry_gain"] = 3.0
+    assert earlier.change_to(same, type(config)) is None
+    assert earlier.change_to(changed, type(config)) == "model.geometry_gain = 1.0, but it is now 3.0"
+
+
+def test_a_model_saved_without_a_setting_is_fine_tuned_with_its_default(plan_for, tmp_path):
+    tiny.make_task(plan_for()).save(model := tmp_path / "model", {})
+    card = json.loads((model / "config.json").read_text())
+    del card["model"]["geometry_gain"], card["model"]["vocabulary"], card["word_weights"]
+    (model / "config.json").write_text(json.dumps(card))
+    assert load_config("r2r_cpu", ["data=.", "out=.", f"init={model}"]).model.geometry_gain == 1
