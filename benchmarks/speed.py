@@ -19,9 +19,7 @@ import torch
 from contest.encoder import encoder
 from contest.language import generation, training
 from contest.meters import in_new_process
-from contest.work import DEVICE, RECIPES, Setting, prepared_in
-
-from bevinstructor.recipes import load_config
+from contest.work import DEVICE, RECIPES, Setting, model_config, prepared_in
 
 PARTS = ["train", "generate", "encoder", "launcher"]
 
@@ -29,8 +27,7 @@ PARTS = ["train", "generate", "encoder", "launcher"]
 def measure(shape: str, part: str, data: Path, rounds: int, prepared: Path | None) -> dict[str, Any]:
     torch.backends.cuda.enable_cudnn_sdp(False)  # it would build a plan for each of the peer's lengths
     if part == "encoder":
-        config = load_config(RECIPES[shape], ["data=.", "out=."]).model
-        return encoder(config, rounds, passes=1 if shape == "7b" and DEVICE.type == "cpu" else 10)
+        return encoder(model_config(shape), rounds, passes=1 if shape == "7b" and DEVICE.type == "cpu" else 10)
     if part == "launcher":
         from contest.launcher import launcher
 

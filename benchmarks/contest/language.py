@@ -112,11 +112,12 @@ def generation(setting: Setting, rounds: int, prepared: Path | None) -> dict[str
         side = Ours(setting).generator(int8, setting.trained_tokens())
         side(spare, SAME_BATCH)
         tried[name] = _climb(side, work[0], {})
-    peers, *ours = (max(by_batch.values()) for by_batch in tried.values())
+    peers, cut, int8_too = (max(by_batch.values()) for by_batch in tried.values())
     return {
         **ratio(rates["ours"], rates["peer"]),
         **medians(rates),
         "peer_attention": attention,
-        "best_ratio": round(max(ours) / peers, 2),
+        "best_ratio": round(cut / peers, 2),
+        "best_ratio_int8": round(int8_too / peers, 2),  # apart, since its cost in CIDEr is less certain
         "by_batch": {name: {size: round(by[size], 2) for size in sorted(by)} for name, by in tried.items()},
     }

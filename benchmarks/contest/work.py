@@ -12,6 +12,7 @@ from typing import TypeVar
 import torch
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedModel
 
+from bevinstructor.config import ModelConfig
 from bevinstructor.data.packing import Text
 from bevinstructor.data.prompts import INSTRUCTION_TASK
 from bevinstructor.errors import InputError
@@ -25,6 +26,8 @@ PROMPTS, MAX_TOKENS = 60, 128
 LANDMARKS = tuple(range(100, 110))  # ten tokens that stand for a text's landmarks
 START, END = 1, 2
 RECIPES = {"small": "r2r_cpu", "7b": "r2r_7b"}
+# The small encoder's sizes stay put when its recipe is tuned.
+ENCODERS = {"small": ["model.bev.cells=7", "model.bev.radius_m=4.2", "model.bev.blocks=2", "model.queries=6"], "7b": []}
 SHAPES = {
     "small": LlamaConfig(
         vocab_size=49152,
@@ -46,6 +49,10 @@ def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
 
 
+def model_config(shape: str, *overrides: str) -> ModelConfig:
+    return load_config(RECIPES[shape], ["data=.", "out=.", *ENCODERS[shape], *overrides]).model
+
+
 class Setting:
     """Where SmolLM2 cannot be had, both shapes have random weights, and a token is a word or a mark."""
 
@@ -61,7 +68,7 @@ class Setting:
             with DEVICE:
                 self._llm = AutoModelForCausalLM.from_config(SHAPES[shape], dtype=torch.bfloat16)
         layers = f"model.adapter.layers={self._llm.config.num_hidden_layers - 1}"
-        self.model = load_config(RECIPES[shape], ["data=.", "out=.", "model.queries=10", layers]).model
+        self.model = model_config(shape, "model.queries=10", layers)
         self.texts = self._read("R2R_val_unseen")
 
     def llm(self) -> PreTrainedModel:

@@ -1,0 +1,47 @@
+"""The baseline on one data set: its tuning, and its predictions."""
+
+from pathlib import Path
+from typing import Any
+
+from corpus import Corpus
+from runs import digest
+
+from baseline.training import Settings, trained
+from bevinstructor.config import DecodeConfig
+from bevinstructor.data.dataset import Dataset
+from bevinstructor.evaluation.consensus import WordUse, by_consensus
+from bevinstructor.files import publish_json, sha256
+from bevinstructor.inference.candidates import candidate_settings
+from bevinstructor.inference.validation import route_course
+
+TRAINING_CODE = ("network.py", "speaker.py", "training.py")
+# For each data set, the settings that tuning chooses among. Without tuning, the first is used.
+GRID = {
+    "r2r": [Settings(2e-3, 14, 0.4, 0.3), Settings(2e-3, 20, 0.5, 0.4), Settings(1e-3, 20, 0.3, 0.3)],
+    "reverie": [Settings(2e-3, 14, 0.4, 0.3), Settings(2e-3, 20, 0.5, 0.5), Settings(1e-3, 10, 0.3, 0.3)],
+}
+
+
+class Rival:
+    def __init__(self, corpus: Corpus, cache: Path, tune: bool) -> None:
+        """With `tune`, all the settings are trained, and the best on val_seen is kept."""
+        data, code = Dataset(corpus.prepared), [sha256(Path(__file__).with_name(name)) for name in TRAINING_CODE]
+        folder, tried = cache / f"baseline-{digest([data.hashes(), code])}", GRID[corpus.name][: None if tune else 1]
+        runs = [trained(data, corpus.train, corpus.val, settings, folder) for settings in tried]
+        self.speaker, best = max(runs, key=lambda run: run[1]["val_cider"])
+        self.facts: dict[str, Any] = {"chosen": best, "tried": [facts for _, facts in runs]}
+        words = WordUse()
+        for route in data.routes(corpus.train):
+            words.add(route.instructions)
+        self.weights = words.weights()
+        self.routes, self.folder = list(data.routes(corpus.unseen)), corpus.folder / f"baseline-{digest(best)}"
+
+    def said(self, config: DecodeConfig) -> Path:
+        """Predictions for val_unseen, greedy or with the product's own candidates and ranking."""
+        written = self.speaker.write(self.routes, candidate_settings(config))
+        entries = [
+            {**route.source, "instructions": [texts[by_consensus(texts, route_course(route), self.weights)[0]]]}
+            for route, texts in zip(self.routes, written, strict=True)
+        ]
+        publish_json(path := self.folder / f"{config.strategy}.json", entries)
+        return path
