@@ -31,7 +31,7 @@ def main() -> None:
     settings = [f"data={corpus.prepared}", f"minutes={args.minutes}", *args.overrides]
     model, run, minutes = (args.model, None, None) if args.model else trained(load_config, corpus.recipe, settings)
 
-    rival = Rival(corpus, args.cache, args.tune_baseline)
+    rival = Rival(corpus, args.tune_baseline)
     theirs = rival.said(DecodeConfig())
     theirs_chosen = rival.said(Card.read(model).decode.model_copy(update={"strategy": "consensus"}))
     ours, greedy = corpus.said(model), corpus.said(model, [GREEDY])

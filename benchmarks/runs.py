@@ -12,6 +12,7 @@ import bevinstructor
 from bevinstructor.cluster.train import new_record, train
 from bevinstructor.config import Config, DetectorConfig
 from bevinstructor.files import read_json, sha256, staged
+from bevinstructor.training.mlflow_store import tracking_uri
 from bevinstructor.training.speaker_plan import make_plan
 
 WARMUP = Path("checkpoints", "warmup")
@@ -56,10 +57,10 @@ def trained(
     config = load(recipe, [*settings, "resume=true", "out=."])
     run = Path(str(config.data)).with_name(f"run-{digest(config.model_dump(mode='json'))}")
     config = config.model_copy(update={"out": run})
-    if warmed_by and isinstance(config, Config) and not run.exists():
+    if warmed_by and (warmed_by / WARMUP).exists() and isinstance(config, Config) and not run.exists():
         with staged(run) as partial:
             shutil.copytree(warmed_by / WARMUP, partial / WARMUP)
-            new_record(make_plan(config), config.mlflow.uri).write(partial)
+            new_record(make_plan(config), tracking_uri(config.mlflow.uri)).write(partial)
     if not (model := run / "model").exists():
         train(config)
     return model, run, sum(read_json(path)["seconds"] for path in run.glob("checkpoints/*/step-*/state.json")) / 60

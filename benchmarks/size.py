@@ -29,6 +29,7 @@ from bevinstructor.data.packing import Text, pack
 from bevinstructor.errors import InputError
 from bevinstructor.geometry import PATCH_RIG, VIEW_RIG
 from bevinstructor.inference.cache import USUAL_PROMPT, USUAL_TEXT
+from bevinstructor.inference.candidates import candidate_settings
 from bevinstructor.inference.decoding import decode, route_prompts
 from bevinstructor.inference.dialogue import Chain, together
 from bevinstructor.inference.search import Search, rows_needed
@@ -177,7 +178,13 @@ def decoding_cost(language: AdaptedLlama, route: RouteTokens, config: Config) ->
     def work() -> None:
         passes.clear()
         prompts = route_prompts(language, repeated(route, at_once).tokens_BPD, [route.real_BP.numel()] * at_once)
-        list(decode(language, ((pairs, together([chain()])) for pairs in prompts), config.decode))
+        list(
+            decode(
+                language,
+                ((pairs, together([chain() for _ in candidate_settings(config.decode)])) for pairs in prompts),
+                config.decode,
+            )
+        )
 
     passes: list[None] = []
     with language.register_forward_hook(lambda *_: passes.append(None)):

@@ -89,6 +89,7 @@ def _saved_model(folder: Any, whole: bool) -> dict[str, Any]:
             if whole and card.get("kind") != "detector":
                 shape["bev"]["enabled"] = bev.get("enabled")
                 shape = {key: value for key, value in model.items() if key not in NOT_SHAPE} | shape
+                shape["vocabulary"] = model["vocabulary"]  # its other logits were never trained
                 if Path(llm := str(model.get("llm"))).is_dir() or not Path(llm).is_absolute():
                     shape["llm"] = llm
             return {"model": shape}

@@ -6,6 +6,7 @@ from typing import Any
 from corpus import Corpus
 from runs import digest
 
+from baseline.speaker import MOST_WORDS
 from baseline.training import Settings, trained
 from bevinstructor.config import DecodeConfig
 from bevinstructor.data.dataset import Dataset
@@ -14,7 +15,6 @@ from bevinstructor.files import publish_json, sha256
 from bevinstructor.inference.candidates import candidate_settings
 from bevinstructor.inference.validation import route_course
 
-TRAINING_CODE = ("network.py", "speaker.py", "training.py")
 # For each data set, the settings that tuning chooses among. Without tuning, the first is used.
 GRID = {
     "r2r": [Settings(2e-3, 14, 0.4, 0.3), Settings(2e-3, 20, 0.5, 0.4), Settings(1e-3, 20, 0.3, 0.3)],
@@ -23,10 +23,10 @@ GRID = {
 
 
 class Rival:
-    def __init__(self, corpus: Corpus, cache: Path, tune: bool) -> None:
+    def __init__(self, corpus: Corpus, tune: bool) -> None:
         """With `tune`, all the settings are trained, and the best on val_seen is kept."""
-        data, code = Dataset(corpus.prepared), [sha256(Path(__file__).with_name(name)) for name in TRAINING_CODE]
-        folder, tried = cache / f"baseline-{digest([data.hashes(), code])}", GRID[corpus.name][: None if tune else 1]
+        data, code = Dataset(corpus.prepared), [sha256(path) for path in sorted(Path(__file__).parent.glob("*.py"))]
+        folder, tried = corpus.folder / f"baseline-{digest(code)}", GRID[corpus.name][: None if tune else 1]
         runs = [trained(data, corpus.train, corpus.val, settings, folder) for settings in tried]
         self.speaker, best = max(runs, key=lambda run: run[1]["val_cider"])
         self.facts: dict[str, Any] = {"chosen": best, "tried": [facts for _, facts in runs]}
@@ -34,11 +34,12 @@ class Rival:
         for route in data.routes(corpus.train):
             words.add(route.instructions)
         self.weights = words.weights()
-        self.routes, self.folder = list(data.routes(corpus.unseen)), corpus.folder / f"baseline-{digest(best)}"
+        self.routes, self.folder = list(data.routes(corpus.unseen)), folder / f"predictions-{digest(best)}"
 
     def said(self, config: DecodeConfig) -> Path:
         """Predictions for val_unseen, greedy or with the product's own candidates and ranking."""
         written = self.speaker.write(self.routes, candidate_settings(config))
+        written = [[text for text in texts if len(text.split()) < MOST_WORDS] or texts for texts in written]
         entries = [
             {**route.source, "instructions": [texts[by_consensus(texts, route_course(route), self.weights)[0]]]}
             for route, texts in zip(self.routes, written, strict=True)

@@ -40,7 +40,14 @@ def _as_typed(value: Any) -> str:
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def _is_range(value: Any) -> bool:
+    """As a run's record and its config.yaml hold one."""
+    return isinstance(value, dict) and value.keys() == Range.model_fields.keys()
+
+
 def _values(key: str, given: Any) -> tuple[str, ...] | Range:
+    if _is_range(given):
+        return Range.model_validate(given)
     if isinstance(given, str):
         if found := _RANGE.fullmatch(given.replace(" ", "")):
             whole = all(end.lstrip("-").isdigit() for end in found.groups()[1:])
@@ -58,7 +65,8 @@ def _values(key: str, given: Any) -> tuple[str, ...] | Range:
 
 def _leaves(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
-        yield from _leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(f"{prefix}{key}", value)]
+        nested = isinstance(value, dict) and not _is_range(value)
+        yield from _leaves(value, f"{prefix}{key}.") if nested else [(f"{prefix}{key}", value)]
 
 
 def _space(given: Any) -> dict[str, tuple[str, ...] | Range]:

@@ -111,9 +111,11 @@ class SlotCache:
             self.prompts.pairs[:, :, len(self.slots), :, :count] = pairs
             self.slots.append(_Slot(count, length, length, np.ones((self.beams, length), bool)))
         leader_B = self._tensor(list(leaders.values()))
-        admitted = self.prompts.pairs.index_select(2, first + leader_B).unbind()
+        admitted = self.prompts.pairs[:, :, first : len(self.slots)]
+        if len(leaders) < len(texts):
+            admitted = admitted.index_select(2, leader_B)
         real_BP = _first(self._tensor(counts)[leader_B], self.prompts.places)
-        context = _Prefill(packed, admitted, real_BP, self.language.group)
+        context = _Prefill(packed, admitted.unbind(), real_BP, self.language.group)
         context.keep_on(self.texts, self._tensor(np.repeat(np.arange(first, len(self.slots)), lengths)))
         last = self._tensor([span[-1] for span in packed.spans])
         return self.language(packed.ids_N, packed.positions_N, context, last, packed.distinct)

@@ -1,18 +1,19 @@
 """A route's instructions, chosen from several drawn ones. Nothing here reads the route's references."""
 
+import string
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from bevinstructor.config import DecodeConfig
 from bevinstructor.data.route import Route
 from bevinstructor.evaluation.consensus import by_consensus
-from bevinstructor.evaluation.words import split_words
 from bevinstructor.inference.dialogue import Chain, Dialogue, together
 from bevinstructor.inference.refinement import Description
 from bevinstructor.inference.validation import route_course
 
 REDRAWS = 3  # rounds, for a route that has too few distinct texts
 REDRAW_HEAT = 1.25  # each round's temperature, over the last one's
+_NO_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation, " "))
 
 
 def candidate_settings(config: DecodeConfig) -> list[DecodeConfig]:
@@ -28,7 +29,7 @@ def _distinct(drawn: Sequence[Description]) -> list[Description]:
     """Texts that differ only in case or punctuation are one."""
     firsts: dict[tuple[str, ...], Description] = {}
     for one in drawn:
-        firsts.setdefault(tuple(filter(str.isalnum, split_words(one.text))), one)
+        firsts.setdefault(tuple(one.text.casefold().translate(_NO_PUNCTUATION).split()), one)
     return list(firsts.values())
 
 

@@ -101,15 +101,16 @@ def open_output(out: Location) -> Iterator[Output]:
 
 def _warn(output: Output, beside: Location) -> None:
     total, settings = output.routes.count, output.origin["settings"]
+    by_consensus = settings.get("strategy") == "consensus"
     if cut := output.by_route[CUT].count:
         logger.warning(
             f"In {cut} of {total} routes, among them {output.first_cut}, an instruction reached "
-            f"max_tokens={settings['max_tokens']} before it ended. {beside} lists them. Raise max_tokens, or try "
-            "strategy=consensus."
+            f"max_tokens={settings['max_tokens']} before it ended. {beside} lists them. Raise max_tokens, or "
+            f"{'candidates' if by_consensus else 'try strategy=consensus'}."
         )
     wanted = settings.get("instructions", 1)
     if short := sum(routes for count, routes in output.by_count.items() if count < wanted):
         logger.warning(
             f"{short} of {total} routes have fewer than instructions={wanted}, since the model kept writing the same "
-            "ones. Raise the temperature."
+            f"ones. Raise {'candidate_temperature' if by_consensus else 'temperature'}."
         )

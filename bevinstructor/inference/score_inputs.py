@@ -3,6 +3,7 @@
 import re
 import statistics
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ def read_systems(predictions: Path, others: Mapping[Role, Path], references: Pat
 def _read(file: Path, references: Path | None) -> System:
     predicted = read_predictions(file)
     cases = join(predicted, file, references) if references else carried(predicted, file)
-    return System(cases, _notes(predicted, cases))
+    return System(cases, _notes(file, predicted, cases))
 
 
 def _in_order_of(main: list[Case], predictions: Path, cases: list[Case], file: Path) -> list[Case]:
@@ -75,19 +76,23 @@ def _check_control(file: Path, role: Role, predictions: Path) -> list[str]:
 class _Origin(NamedTuple):
     control: object
     weights: object
+    strategy: object
 
 
 def _origin(file: Path) -> _Origin | None:
     if not (file.is_file() and (beside := provenance_path(file)).is_file()):
         return None
     match read_json(beside):
-        case {"settings": {"control": control}, "weights_sha256": weights}:
-            return _Origin(control, weights)
+        case {"settings": {"control": control} as settings, "weights_sha256": weights}:
+            return _Origin(control, weights, settings.get("strategy"))
     return None
 
 
-def _notes(predicted: list[Prediction], cases: list[Case]) -> list[str]:
+def _notes(file: Path, predicted: list[Prediction], cases: list[Case]) -> list[str]:
     notes = []
+    with suppress(InputError):  # the scores need no provenance
+        if (origin := _origin(file)) and origin.strategy == "consensus":
+            notes.append("Consensus chose these texts to fit the turns and stairs. Judge those with strategy=greedy.")
     if several := sum(len(item.texts) > 1 for item in predicted):
         notes.append(f"Routes with several predictions: {several}. Only the first of each is scored.")
     if empty := sum(not case.text.strip() for case in cases):

@@ -64,6 +64,12 @@ def test_a_control_is_checked_against_its_provenance(score, write, generated):
         score(wrong_images=control)
 
 
+def test_turns_that_consensus_chose_for_come_with_a_note(score, write):
+    assert "Consensus" not in format_scores(score())
+    write("said.provenance.json", {"settings": {"control": None, "strategy": "consensus"}, "weights_sha256": "a"})
+    assert "Judge those with strategy=greedy" in format_scores(score())
+
+
 def test_compared_files_need_the_same_routes_and_references(score, write, generated):
     with pytest.raises(InputError, match=r"short\.json lacks 1 id \(3\)"):
         score(against=write("short.json", generated[:2]))

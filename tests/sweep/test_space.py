@@ -22,6 +22,12 @@ def space(*settings, recipe="r2r_cpu"):
     return Space.of(load_sweep_config(recipe, ["data=d", "out=o", *settings]))
 
 
+def test_a_sweep_over_ranges_reads_back_from_its_record():
+    ranges = ["sweep.space.optim.lr=log:1e-4..1e-2", "sweep.space.model.queries=2..8", "sweep.space.seed=1,2"]
+    config = load_sweep_config("r2r_cpu", ["data=d", "out=o", "sweep.search=random", *ranges])
+    assert type(config).model_validate(config.model_dump(mode="json")) == config
+
+
 def test_decodings_share_a_training():
     for made in (space(), space(recipe="r2r_sweep")):
         assert (len(made.points()), len(made.decodings)) == (4, 3)
