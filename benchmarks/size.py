@@ -178,13 +178,8 @@ def decoding_cost(language: AdaptedLlama, route: RouteTokens, config: Config) ->
     def work() -> None:
         passes.clear()
         prompts = route_prompts(language, repeated(route, at_once).tokens_BPD, [route.real_BP.numel()] * at_once)
-        list(
-            decode(
-                language,
-                ((pairs, together([chain() for _ in candidate_settings(config.decode)])) for pairs in prompts),
-                config.decode,
-            )
-        )
+        drawn = candidate_settings(config.decode)
+        list(decode(language, ((pairs, together([chain() for _ in drawn])) for pairs in prompts), config.decode))
 
     passes: list[None] = []
     with language.register_forward_hook(lambda *_: passes.append(None)):

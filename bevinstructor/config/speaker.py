@@ -70,7 +70,7 @@ class DecodeConfig(Section):
     strategy: Literal["greedy", "sample", "beam", "consensus"] = "greedy"
     instructions: Annotated[int, Field(gt=0, le=MOST_CANDIDATES)] = 1  # distinct ones for each route
     candidates: Annotated[int, Field(gt=0, le=MOST_CANDIDATES)] = 12  # that consensus chooses among
-    candidate_temperature: Positive = 0.6
+    candidate_temperature: Positive = 0.4
     refine: Count | None = None  # null: 1 if the model learned landmarks, else 0
     beams: Size = 4
     length_penalty: Amount = 1.0  # beams are ranked by log-probability / length ** length_penalty

@@ -1,5 +1,5 @@
 # The whole speaker on SmolLM2-135M, sized for two CPU cores.
-steps: 1200
+steps: 1800
 batch: 8
 checkpoint_every: 100
 model:
@@ -14,7 +14,7 @@ model:
   geometry_gain: 3.0
   vocabulary: trained
   adapter: {layers: 20}
-warmup: {steps: 4700, lr: 7.0e-4, time_share: 0.42}
+warmup: {steps: 7000, lr: 7.0e-4, time_share: 0.42}
 optim: {lr: 1.0e-3, encoder_lr: 1.0e-4, gate_lr: 1.0e-2, scale_lr: 5.0e-3, weight_decay: 0.05}
 validation: {every: 600}
 decode: {strategy: consensus, beams: 3, batch: 192}
