@@ -7,6 +7,7 @@ MODEL := HuggingFaceTB/SmolLM2-135M
 
 setup: .venv/installed
 	$(BIN)/python -c 'from bevinstructor.models.base import Base; Base.find("$(MODEL)")'
+	$(BIN)/python -c 'from bevinstructor.data.bert import fetch_vocabulary; fetch_vocabulary()'
 
 # On Linux, PyPI's torch brings gigabytes of CUDA libraries. With no GPU, the CPU build goes in first: from pip's own
 # sources if they have it, or else from PyTorch's.

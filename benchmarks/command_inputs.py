@@ -76,4 +76,26 @@ class Inputs:
         said, references = self.folder / "said.json", self.folder / "references.json"
         write_json(said, [route | {"instructions": route["instructions"][:1]} for route in routes])
         write_json(references, [route | {"instructions": route["instructions"][1:]} for route in routes])
-        return [said, "--references", references, "--connectivity", self.data / "connectivity"], len(routes)
+        return [said, "--references", references, *self.graphs], len(routes)
+
+    @property
+    def graphs(self) -> list[str | Path]:
+        return ["--connectivity", self.data / "connectivity"]
+
+    @cached_property
+    def instructed(self) -> tuple[Path, int]:
+        """`scale` copies of R2R's training routes, and the number of their instructions."""
+        routes = read_json(self.data / "r2r" / "R2R_train.json") * self.scale
+        write_json(path := self.folder / "many.json", [one | {"path_id": place} for place, one in enumerate(routes)])
+        return path, sum(len(route["instructions"]) for route in routes)
+
+    @cached_property
+    def walks(self) -> tuple[list[str | Path], int]:
+        """The arguments of `follower eval`, and the number of walks. Each goes to the goal and back."""
+        references, results = self.instructed[0], self.folder / "walks.json"
+        walks = [
+            {"instr_id": f"{route['path_id']}_0", "trajectory": [route["path"], route["path"][-2::-1]]}
+            for route in read_json(references)
+        ]
+        write_json(results, walks)
+        return [results, "--references", references, *self.graphs], len(walks)

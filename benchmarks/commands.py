@@ -26,8 +26,8 @@ from command_inputs import BOX_SPLIT, SPLIT, Inputs
 
 Words = Sequence[str | Path]
 COMMAND = ["-m", "bevinstructor"]
-HELPED = ["", "demo", "extract", "prepare", "train", "sweep", "generate", "score", "bev"]
-HELPED += ["bev train", "bev eval", "bev cache"]
+HELPED = ["", "demo", "extract", "prepare", "train", "sweep", "generate", "score", "sample", "export", "bev"]
+HELPED += ["bev train", "bev eval", "bev cache", "follower", "follower eval"]
 SCALES = {"small": 1, "large": 12}
 BRIEF = ["warmup.steps=0", "validation.routes=4", "decode.max_tokens=16"]
 OUT = "out"  # in a new folder for each run
@@ -112,6 +112,15 @@ class Cases:
         options: Words = [self.speaker, "--data", given.prepared, "--split", SPLIT, "--out", OUT, *more]
         return Case(given.routes, "routes", [*COMMAND, "generate", *options])
 
+    def sample(self, given: Inputs) -> Case:
+        known = [given.data / "r2r" / f"R2R_{name}.json" for name in ("train", "val_seen")]
+        options: Words = ["--routes", *known, *given.graphs, "--out", f"{OUT}.json"]
+        return Case(count := 15_000 * given.scale, "routes", [*COMMAND, "sample", *options, f"--count={count}"])
+
+    def export(self, given: Inputs) -> Case:
+        (file, count), out = given.instructed, f"{OUT}.json"
+        return Case(count, "instructions", [*COMMAND, "export", file, "--for=duet", *given.graphs, "--out", out])
+
     def rows(self) -> dict[str, Callable[[Inputs], Case]]:
         def bev(verb: str, given: Inputs, *more: str) -> Words:
             return [*COMMAND, "bev", verb, self.detector, "--data", given.prepared, *more]
@@ -125,6 +134,9 @@ class Cases:
             "generate": self.generate,
             "generate-workers": lambda x: self.generate(x, "workers=2", f"part_routes={x.routes // 2}"),
             "score": lambda x: Case(x.predictions[1], "routes", [*COMMAND, "score", *x.predictions[0]]),
+            "sample": self.sample,
+            "export": self.export,
+            "follower-eval": lambda x: Case(x.walks[1], "walks", [*COMMAND, "follower", "eval", *x.walks[0]]),
             "bev-train": self.bev_train,
             "bev-eval": lambda x: Case(
                 x.manifest.boxes[BOX_SPLIT].scenes, "viewpoints", bev("eval", x, "--split", BOX_SPLIT)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from bevinstructor.cli import bev, demo, extract, generate, prepare, score, sweep, train
+from bevinstructor.cli import bev, demo, export, extract, follower, generate, prepare, sample, score, sweep, train
 from bevinstructor.cli.options import ManyValues
 from bevinstructor.collector import spare_collector
 from bevinstructor.errors import InputError
@@ -24,9 +24,20 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, extract.extract, prepare.prepare, train.train, sweep.sweep, generate.generate, score.score):
+for command in (
+    demo.demo,
+    extract.extract,
+    prepare.prepare,
+    train.train,
+    sweep.sweep,
+    generate.generate,
+    score.score,
+    sample.sample,
+    export.export,
+):
     app.command(cls=ManyValues)(command)
 app.add_typer(bev.app, name="bev")
+app.add_typer(follower.app, name="follower")
 
 
 def main(args: list[str] | None = None) -> None:

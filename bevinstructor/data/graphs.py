@@ -5,9 +5,9 @@ from itertools import compress, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, ValidationError
 
+from bevinstructor.data.atlas import Atlas
 from bevinstructor.data.routes import RouteEntry
 from bevinstructor.data.validation import first_problem
 from bevinstructor.errors import InputError
@@ -16,6 +16,8 @@ from bevinstructor.geometry import Position
 
 if TYPE_CHECKING:
     import networkx as nx
+
+SUFFIX = "_connectivity.json"
 
 
 class _Viewpoint(BaseModel):
@@ -98,15 +100,24 @@ class Graphs:
         self.folder = folder
         self._buildings: dict[str, _Building] = {}
         self._graphs: dict[str, nx.Graph] = {}
-        self._trees: dict[str, tuple[list[str], dict[str, int], np.ndarray]] = {}
+        self._atlases: dict[str, Atlas] = {}
 
     def path(self, scan: str) -> Path:
-        return self.folder / f"{scan}_connectivity.json"
+        return self.folder / f"{scan}{SUFFIX}"
+
+    def scans(self) -> list[str]:
+        """Hidden files are left out, such as the `._` ones that macOS adds to an archive."""
+        return sorted(path.name.removesuffix(SUFFIX) for path in self.folder.glob(f"[!.]*{SUFFIX}"))
 
     def __getitem__(self, scan: str) -> "nx.Graph":
         if scan not in self._graphs:
             self._graphs[scan] = read_graph(self.path(scan))
         return self._graphs[scan]
+
+    def atlas(self, scan: str) -> Atlas:
+        if scan not in self._atlases:
+            self._atlases[scan] = Atlas(self[scan])
+        return self._atlases[scan]
 
     def positions(self, entry: RouteEntry, file: Path) -> list[Position]:
         """Where the route from `file` goes, once it is known to follow its graph."""
@@ -126,23 +137,13 @@ class Graphs:
         start, end = entry.path[0], entry.path[-1]
         if (start, end) in self._building_with(entry, file).steps:
             return [start, end]
-        if entry.scan not in self._trees:
-            import networkx as nx
-            from scipy.sparse.csgraph import dijkstra  # slow to import
-
-            graph = self[entry.scan]
-            _, before = dijkstra(nx.to_scipy_sparse_array(graph), return_predecessors=True)
-            self._trees[entry.scan] = list(graph), {name: index for index, name in enumerate(graph)}, before
-        names, indices, before = self._trees[entry.scan]
-        backwards = [indices[end]]
-        while (index := before.item(indices[start], backwards[-1])) >= 0:
-            backwards.append(index)
-        if backwards[-1] != indices[start]:
+        atlas = self.atlas(entry.scan)
+        if (path := atlas.path(*atlas.places([start, end]))) is None:
             raise InputError(
                 f"{file}, route {entry.id}: no path leads from {start} to {end} in {self.path(entry.scan)}. "
                 "Correct the route, or give the graphs that it was made on."
             )
-        return [names[index] for index in reversed(backwards)]
+        return path
 
     def _building_with(self, entry: RouteEntry, file: Path) -> _Building:
         if entry.scan not in self._buildings:

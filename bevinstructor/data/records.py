@@ -1,16 +1,18 @@
-"""The values of a JSON list or of a JSONL file, gzipped or not, read in bounded memory."""
+"""The values of a JSON list or of a JSONL file, gzipped or not, read and written in bounded memory."""
 
 import gzip
 import io
 import json
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
 from bevinstructor.errors import InputError
+from bevinstructor.files import refuse_existing, staged
+from bevinstructor.storage import Location
 
 CHUNK = 2**20  # characters
 MAX_RECORD = 2**24  # so that an unclosed quote does not draw the whole file into memory
@@ -48,6 +50,18 @@ def read_records(path: Path, chunk: int = CHUNK) -> Iterator[tuple[int, Any]]:
     """Each value with its number from 1: its line in a .jsonl file, and otherwise its place in the list."""
     with open_text(path) as stream:
         yield from _lines(stream, path) if is_jsonl(path) else _items(stream, path, chunk)
+
+
+def write_records(out: Location, values: Iterable[Any]) -> None:
+    """A value a line, in a JSON list unless the name ends in .jsonl. In ASCII, since followers name no encoding."""
+    with staged(out) as partial:
+        start, between, end = ("", "\n", "\n") if is_jsonl(partial) else ("[\n", ",\n", "\n]\n")
+        with partial.open("w", encoding="ascii") as file:
+            file.write(start)
+            for number, value in enumerate(values):
+                file.write(between * bool(number) + json.dumps(value))
+            file.write(end)
+        refuse_existing(out)
 
 
 def _lines(stream: TextIO, path: Path) -> Iterator[tuple[int, Any]]:

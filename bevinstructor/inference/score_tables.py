@@ -1,8 +1,8 @@
 """Scores as text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from bevinstructor.evaluation.bootstrap import Estimate
+from bevinstructor.evaluation.bootstrap import Estimate, Gap
 from bevinstructor.inference.scores import COUNTS, Comparison, Scores
 
 _LABELS = {
@@ -38,20 +38,23 @@ def format_scores(scores: Scores) -> str:
     rows += [(label, *(_cell(column, name) for column in columns.values())) for name, label in _LABELS.items()]
     reasons = dict.fromkeys(reason for column in columns.values() for reason in column.unavailable.values())
     notes = [f"{other.file}: {note}" for other in scores.others.values() for note in other.scores.notes]
-    return "\n".join([*_aligned(rows), *reasons, *scores.notes, *notes, *comparisons])
+    return "\n".join([*aligned(rows), *reasons, *scores.notes, *notes, *comparisons])
 
 
 def _comparison(title: str, other: Comparison) -> list[str]:
-    rows = [("", "difference", "ratio")]
-    for name, label in _LABELS.items():
-        if gap := other.gaps.get(name):
-            rows.append((label, _estimate(gap.difference, "+.3f"), _estimate(gap.ratio, ".3f")))
-    heading = f"{title.capitalize()}: the predictions less, and over, {other.file}"
     return [
-        heading,
+        f"{title.capitalize()}: the predictions less, and over, {other.file}",
         f"95% intervals from {other.resamples} resamples of the routes, seed {other.seed}",
-        *_aligned(rows),
+        *gap_rows(other.gaps, _LABELS),
     ]
+
+
+def gap_rows(gaps: Mapping[str, Gap], labels: Mapping[str, str]) -> list[str]:
+    rows = [("", "difference", "ratio")]
+    for name, label in labels.items():
+        if gap := gaps.get(name):
+            rows.append((label, _estimate(gap.difference, "+.3f"), _estimate(gap.ratio, ".3f")))
+    return aligned(rows)
 
 
 def _estimate(estimate: Estimate | None, style: str) -> str:
@@ -75,6 +78,6 @@ def _cell(scores: Scores, name: str) -> str:
     return f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bevinstructor.background import in_background
+from bevinstructor.data.bert import read_decoder
 from bevinstructor.data.features import FeatureSpec
 from bevinstructor.data.graphs import Graphs
 from bevinstructor.data.manifest import Manifest, write_manifest
@@ -22,7 +23,6 @@ from bevinstructor.prepare.objects import ObjectNames
 from bevinstructor.prepare.panoramas import ArrayPlan, plan_depth, plan_patches, plan_views, write_store
 from bevinstructor.prepare.route_files import RouteFiles
 from bevinstructor.prepare.splits import Draft, SceneDraft, check_drafts, check_names, draft_urbanwalk
-from bevinstructor.prepare.vocabulary import read_vocabulary
 from bevinstructor.storage import URL, Location, locate
 
 # What each option cannot do without.
@@ -92,7 +92,7 @@ def prepare(
             find_houses(houses)  # so that a mistyped path does not wait for the routes
         if files:
             names = ObjectNames(objects) if objects else None
-            files.write(read_vocabulary(vocab), names, lambda: features.plan(_users([*walks, *scenes]), whole=False))
+            files.write(read_decoder(vocab), names, lambda: features.plan(_users([*walks, *scenes]), whole=False))
         if houses and graphs:
             splits = read_houses(houses, graphs, {draft.name: draft.scans for draft in indoors})
             scenes[:0] = [SceneDraft(name, "--houses", *place, found) for name, found in splits.items()]

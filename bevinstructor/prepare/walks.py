@@ -27,7 +27,7 @@ def may_omit_middles(file: Path) -> bool:
     return any(word in split_name(file).lower() for word in ("aug", "prevalent"))
 
 
-def read_walks(file: Path, graphs: Graphs, decode: Decode) -> Iterator[RouteEntry]:
+def read_walks(file: Path, graphs: Graphs, decode: Decode | None = None) -> Iterator[RouteEntry]:
     """The file's routes, each with its whole path."""
     _refuse_urbanwalk(file)
     fills, filled, moves = may_omit_middles(file), 0, False

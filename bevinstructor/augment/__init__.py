@@ -1,0 +1,1 @@
+"""Training data for followers: new routes, and the files that followers load."""

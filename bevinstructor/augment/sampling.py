@@ -1,0 +1,151 @@
+"""New routes: shortest paths, drawn evenly and without replacement from all those of the wanted length."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bevinstructor.data.atlas import Atlas
+from bevinstructor.data.graphs import Graphs
+from bevinstructor.data.leaks import is_held_out, is_training, listing
+from bevinstructor.data.records import write_records
+from bevinstructor.data.routes import split_name, stream_routes
+from bevinstructor.errors import InputError
+from bevinstructor.files import refuse_existing
+from bevinstructor.storage import Location, locate
+
+FIRST_ID = 10_000_000  # above R2R's and PREVALENT's, since followers merge files by path_id
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """The defaults span R2R's routes."""
+
+    least_viewpoints: int = 4
+    most_viewpoints: int = 7
+    least_m: float = 5.0
+
+    def __post_init__(self) -> None:
+        if not 2 <= self.least_viewpoints <= self.most_viewpoints:
+            raise InputError(
+                f"--viewpoints is {self.least_viewpoints} {self.most_viewpoints}. Give the least, which is 2 or more, "
+                "and then the most."
+            )
+        if not 0 <= self.least_m < math.inf:
+            raise InputError(f"--least-metres is {self.least_m}. Give a length of 0 or more.")
+
+
+class Sampled(NamedTuple):
+    routes: int
+    supply: int
+    buildings: int
+
+
+class _Known:
+    """What the given route files rule out. A split's name says whether it is for training."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        self.ends: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        self.trained_in: set[str] = set()
+        self.validated_in: set[str] = set()
+        self.unseen: set[str] = set()
+        self.next_id = FIRST_ID
+        for file in files:
+            held_out = is_held_out(split_name(file))
+            training = is_training(split_name(file)) and not held_out
+            scans = self.trained_in if training else self.unseen if held_out else self.validated_in
+            for entry in stream_routes(file):
+                scans.add(entry.scan)
+                ends = entry.path[0], entry.path[-1]
+                self.ends[entry.scan].update([ends] if training else [ends, ends[::-1]])
+                if entry.id.isdecimal():
+                    self.next_id = max(self.next_id, int(entry.id) + 1)
+
+
+def _buildings(graphs: Graphs, known: _Known, asked: Sequence[str], has_validation: bool) -> list[str]:
+    scans = set(graphs.scans() if list(asked) == ["all"] else asked or known.trained_in - known.unseen)
+    if not scans:
+        raise InputError(
+            f"There is no building to sample in {graphs.folder}. Give --routes a file with train or aug in its name, "
+            "whose buildings no held-out split shares, or name buildings with --scans."
+        )
+    if missing := scans - set(graphs.scans()):
+        raise InputError(f"{graphs.folder} has no graph for {listing(missing)}. Add it, or choose with --scans.")
+    if has_validation and not scans & (known.validated_in | known.unseen):
+        raise InputError(
+            "No file in --routes has validation routes in these buildings, so some could be drawn. Add the file, "
+            "such as R2R_val_seen.json, or --no-validation if there is none."
+        )
+    return sorted(scans)
+
+
+def _pairs(atlas: Atlas, lengths: Lengths, taken: set[tuple[str, str]]) -> NDArray[np.int64]:
+    """[pairs, 2]: the two ends of each route that may be drawn."""
+    free_NN = atlas.viewpoints(lengths.most_viewpoints) >= lengths.least_viewpoints
+    free_NN &= atlas.metres_NN >= lengths.least_m
+    for start, end in taken:
+        if start in atlas.indices and end in atlas.indices:
+            free_NN[atlas.indices[start], atlas.indices[end]] = False
+    return np.argwhere(free_NN)
+
+
+def _refuse_shortage(count: int | None, supply: int, buildings: int) -> None:
+    if not supply:
+        raise InputError(
+            f"The {buildings} building(s) hold no new route of this length. Change --viewpoints or --least-metres."
+        )
+    if count and count > supply:
+        raise InputError(
+            f"--count is {count}, but the {buildings} building(s) hold only {supply} new routes of this length. Leave "
+            f"--count out to take them all, and give `generate` instructions={math.ceil(count / supply)} "
+            "strategy=sample for as many instructions. Or widen --viewpoints."
+        )
+
+
+def sample(
+    connectivity: Path,
+    out: str | Location,
+    routes: Sequence[Path] = (),
+    *,
+    count: int | None = None,
+    scans: Sequence[str] = (),
+    lengths: Lengths = Lengths(),
+    seed: int = 0,
+    has_validation: bool = True,
+) -> Sampled:
+    """Write `count` routes, or all. With the same seed, a larger count starts with a smaller one's routes."""
+    if count is not None and count < 1:
+        raise InputError(f"--count is {count}. Give 1 or more, or leave it out to take every route.")
+    if seed < 0:
+        raise InputError(f"--seed is {seed}. Give 0 or more.")
+    if (out := locate(out)).suffix.lower() not in (".json", ".jsonl"):
+        raise InputError(f"--out is {out}. End its name in .json or .jsonl.")
+    refuse_existing(out)
+    graphs, known = Graphs(connectivity), _Known(routes)
+    buildings = _buildings(graphs, known, scans, has_validation)
+    pairs = [_pairs(graphs.atlas(scan), lengths, known.ends[scan]) for scan in buildings]
+    supply_S3 = np.column_stack([np.repeat(np.arange(len(pairs)), [len(some) for some in pairs]), np.vstack(pairs)])
+    _refuse_shortage(count, len(supply_S3), len(buildings))
+    rng = np.random.default_rng(seed)
+    drawn_R3 = supply_S3[rng.permutation(len(supply_S3))[:count]]
+
+    def entries() -> Iterator[dict[str, Any]]:
+        for path_id, row_3 in enumerate(drawn_R3, start=known.next_id):
+            building, start, end = row_3.tolist()
+            atlas = graphs.atlas(buildings[building])
+            yield {
+                "path_id": path_id,
+                "scan": buildings[building],
+                "path": atlas.path(start, end),
+                "heading": round(rng.random() * math.tau, 3),
+                "distance": round(atlas.metres_NN.item(start, end), 2),
+                "instructions": [],
+            }
+
+    write_records(out, entries())
+    return Sampled(len(drawn_R3), len(supply_S3), len(buildings))

@@ -1,0 +1,1 @@
+"""Followers, which walk where an instruction says."""

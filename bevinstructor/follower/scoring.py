@@ -1,0 +1,82 @@
+"""Scoring a follower's walks, alone or beside another's. R routes, M metrics."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from bevinstructor.data.graphs import Graphs
+from bevinstructor.data.routes import RouteEntry, read_routes
+from bevinstructor.errors import InputError
+from bevinstructor.evaluation.bootstrap import RESAMPLES, Gap, paired_gaps
+from bevinstructor.evaluation.navigation import SUCCESS_M, Walked, walked
+from bevinstructor.evaluation.tally import Tally, rate
+from bevinstructor.follower.results import read_results
+from bevinstructor.inference.score_tables import aligned, gap_rows
+
+LABELS = dict(zip(Walked._fields, ["TL, m", "NE, m", "OSR", "SR", "SPL", "nDTW", "SDTW", "CLS"], strict=True))
+
+
+class WalkScores(BaseModel):
+    """Means over the instructions. Each gap is this file's score less that of `against`, and over it."""
+
+    routes: int
+    instructions: int
+    tl: float
+    ne: float
+    osr: float
+    sr: float
+    spl: float
+    ndtw: float
+    sdtw: float
+    cls: float
+    notes: list[str] = []
+    against: "WalkScores | None" = None
+    gaps: dict[str, Gap] = {}
+
+
+def _scored(file: Path, routes: Mapping[str, RouteEntry], graphs: Graphs) -> tuple[WalkScores, list[Tally]]:
+    """A route's instructions are tallied together, since their walks are not independent."""
+    rows = {name: row for row, name in enumerate(routes)}
+    sums_RM, walks_R = np.zeros((len(routes), len(LABELS))), np.zeros(len(routes))
+    for name, walk in read_results(file, routes, graphs):
+        atlas = graphs.atlas(routes[name].scan)
+        sums_RM[rows[name]] += walked(atlas.metres_NN, atlas.places(walk), atlas.places(routes[name].path))
+        walks_R[rows[name]] += 1
+    tallies, walks = [rate(sums_R, walks_R) for sums_R in sums_RM.T], int(walks_R.sum())
+    means = {name: tally.score() for name, tally in zip(LABELS, tallies, strict=True)}
+    scores = WalkScores.model_validate({"routes": len(routes), "instructions": walks} | means)
+    if (written := sum(len(route.instructions) for route in routes.values())) not in (0, walks):
+        scores.notes.append(f"{file} has {walks} walks, and the references have {written} instructions.")
+    return scores, tallies
+
+
+def score_results(results: Path, references: Path, connectivity: Path, against: Path | None = None) -> WalkScores:
+    graphs, routes = Graphs(connectivity), {route.id: route for route in read_routes(references)}
+    if all(len(route.path) == 1 for route in routes.values()):
+        raise InputError(f"{references} gives only each route's start, as a test split does. Score on another split.")
+    for route in routes.values():
+        graphs.positions(route, references)
+    scores, tallies = _scored(results, routes, graphs)
+    if any("objId" in route.source for route in routes.values()):
+        scores.notes.append(
+            f"Success here is ending within {SUCCESS_M:g} m of the goal. REVERIE's own, which is ending in sight of "
+            "the object, is another figure."
+        )
+    if against:
+        scores.against, others = _scored(against, routes, graphs)
+        scores.gaps = dict(zip(LABELS, paired_gaps(list(zip(tallies, others, strict=True))), strict=True))
+    return scores
+
+
+def format_walk_scores(scores: WalkScores) -> str:
+    columns = [scores, scores.against] if scores.against else [scores]
+    rows = [("", "results", "against")] if scores.against else []
+    counts = [(name.title(), *(str(getattr(one, name)) for one in columns)) for name in ("routes", "instructions")]
+    means = [(label, *(f"{getattr(one, name):.3f}" for one in columns)) for name, label in LABELS.items()]
+    lines = [*aligned([*rows, *counts, *means]), *(note for one in columns for note in one.notes)]
+    if scores.gaps:
+        heading = f"The results less, and over, the others, with 95% intervals from {RESAMPLES} resamples of the routes"
+        lines += ["", heading, *gap_rows(scores.gaps, LABELS)]
+    return "\n".join(lines)
