@@ -82,7 +82,7 @@ def modes(args: argparse.Namespace, scratch: Path) -> dict[str, object]:
     results: dict[str, object] = {"cache_panoramas_per_s": round(panoramas / (time.perf_counter() - start))}
     frozen = "model.bev.frozen=true"
     choices = {"trained": [], "frozen": [frozen], "cached": [frozen, f"bev_cache={scratch / 'cache'}"]}
-    settings = [f"data={data}", "out=.", f"bev_init={args.model}", "model.queries=6", "model.vocabulary=all"]
+    settings = [f"data={data}", "out=.", f"bev_init={args.model}"]
     plans = {name: make_plan(load_config("r2r_cpu", [*settings, *more])) for name, more in choices.items()}
     base = Base.find(plans["trained"].config.model.llm)
     for stage in (WarmupTask, SpeakerTask):

@@ -129,7 +129,7 @@ def main() -> None:
             sizes.append(measure_prepare(args, pairs, data))
             print(json.dumps(sizes[-1]), flush=True)
         settings = [f"data={data}", f"out={out}", f"splits.train={SPLIT},R2R_train"]
-        settings += ["model.bev.enabled=false", "model.queries=6", "model.vocabulary=all", "warmup.steps=0"]
+        settings += ["model.bev.enabled=false", "warmup.steps=0"]
         print(json.dumps(loader := measure_loader(settings)), flush=True)
         training = {} if args.no_training else measure_training(settings, out)
     print(json.dumps({**sizes[-1], **loader, **training, "sizes": sizes}))

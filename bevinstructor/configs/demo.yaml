@@ -9,8 +9,6 @@ model:
   queries: 3
   query_blocks: 1
   route_blocks: 1
-  geometry_gain: 1.0
-  vocabulary: all
   feature_dropout: 0.0
   dropout: 0.0
   adapter: {layers: 16}
@@ -18,4 +16,4 @@ text: {per_route: 2, imperfect_landmarks: 0.2, no_landmarks: 0.1}
 warmup: {steps: 700, lr: 1.5e-3}
 optim: {lr: 2.0e-3, encoder_lr: 2.0e-4, gate_lr: 2.0e-2, scale_lr: 1.0e-2}
 validation: {every: 350}
-decode: {strategy: greedy, max_tokens: 64, batch: 64}
+decode: {strategy: greedy, max_tokens: 64}

@@ -3,7 +3,6 @@
 steps: 6000
 batch: 16
 accumulation: 2
-model: {geometry_gain: 3.0}
 warmup: {steps: 4000, lr: 1.0e-4}
 optim: {lr: 2.0e-4, encoder_lr: 3.0e-5, gate_lr: 5.0e-3, scale_lr: 1.0e-3, weight_decay: 0.05}
 validation: {every: 500}

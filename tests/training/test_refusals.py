@@ -141,5 +141,6 @@ def test_a_model_saved_without_a_setting_is_fine_tuned_with_its_default(plan_for
     card = json.loads((model / "config.json").read_text())
     del card["model"]["geometry_gain"], card["model"]["vocabulary"], card["word_weights"]
     (model / "config.json").write_text(json.dumps(card))
-    settings = load_config("r2r_cpu", ["data=.", "out=.", f"init={model}"]).model
+    (recipe := tmp_path / "mine.yaml").write_text("{base: r2r_cpu, model: {geometry_gain: 3.0, vocabulary: trained}}")
+    settings = load_config(str(recipe), ["data=.", "out=.", f"init={model}"]).model
     assert (settings.geometry_gain, settings.vocabulary) == (1, "all")
