@@ -50,6 +50,13 @@ def refuse_existing(path: Location) -> None:
         raise InputError(f"{path} already exists, and outputs are never overwritten. Choose another, or remove it.")
 
 
+def refuse_existing_file(path: Location) -> None:
+    reach(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name the file to write, such as {path / 'instructions.json'}.")
+    refuse_existing(path)
+
+
 @contextmanager
 def staged(path: Location) -> Iterator[Path]:
     """Yield a local path to create, as a file or a folder. It becomes `path` only if the block succeeds."""

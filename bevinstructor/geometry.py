@@ -30,10 +30,11 @@ class Move(NamedTuple):
     rise_m: float
 
 
-def move(start: Position, end: Position, heading: float) -> Move:
+def move(start: Position, end: Position, heading: float | None) -> Move:
+    """With no `heading` to keep, even a vertical move has a bearing of its own, as in the simulator."""
     dx, dy, dz = end[0] - start[0], end[1] - start[1], end[2] - start[2]
     flat = math.hypot(dx, dy)
-    bearing = math.atan2(dx, dy) if flat >= VERTICAL_MOVE_M else heading
+    bearing = math.atan2(dx, dy) if heading is None or flat >= VERTICAL_MOVE_M else heading
     return Move(bearing, math.atan2(dz, flat), math.hypot(flat, dz), dz)
 
 

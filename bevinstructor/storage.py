@@ -76,7 +76,7 @@ def fetched(file: Location, slot: str | None = None) -> Path:
     folder = root / hashlib.sha256((slot or str(file)).encode()).hexdigest()[:24]
     with store_errors(file, "read"):
         version = f"{file} {file.fs.ukey(file.path)}"
-    copy = folder / f"{hashlib.sha256(version.encode()).hexdigest()[:24]}{''.join(file.suffixes[-2:])}"
+    copy = folder / f"{hashlib.sha256(version.encode()).hexdigest()[:24]}-{file.name[-60:]}"  # readers go by names
     try:
         root.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_suffix(".lock")):

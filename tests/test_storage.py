@@ -108,6 +108,7 @@ def test_a_remote_file_is_fetched_once_and_again_when_it_changes(remote):
     assert first.read_text() == "old" and fetched(file).stat().st_mtime_ns == before.st_mtime_ns
     file.write_text("new")
     assert fetched(file).read_text() == "new" and not first.exists()
+    assert fetched(file).name.endswith(file.name)
 
 
 @pytest.mark.cluster

@@ -9,12 +9,13 @@ from pathlib import Path
 from tokenizers import Tokenizer
 from tqdm import tqdm
 
-from bevinstructor.augment.layouts import LAYOUTS, Encoded, Entry, name
+from bevinstructor.augment.layouts import LAYOUTS, Encoded, Entry
 from bevinstructor.data.bert import fetch_vocabulary, read_encoder
 from bevinstructor.data.graphs import Graphs
 from bevinstructor.data.records import write_records
+from bevinstructor.data.routes import claim_follower_id
 from bevinstructor.errors import InputError
-from bevinstructor.files import refuse_existing
+from bevinstructor.files import refuse_existing_file
 from bevinstructor.prepare.walks import read_walks
 from bevinstructor.storage import Location, fetched, locate
 
@@ -25,12 +26,14 @@ AT_ONCE = 1024  # routes, whose texts are encoded on all cores
 
 def _encoded(file: Path, graphs: Graphs, encoder: Tokenizer | None) -> Iterator[Encoded]:
     walks = iter(tqdm(read_walks(file, graphs), unit=" routes", leave=False, disable=None))
+    owners: dict[str, str] = {}
     while routes := list(islice(walks, AT_ONCE)):
         texts = [text for route in routes for text in route.instructions]
         encodings = iter(encoder.encode_batch_fast(texts) if encoder else ())
         for route in routes:
             if not route.instructions:
                 raise InputError(f"{file}, route {route.id} has no instructions. Write them with `generate` first.")
+            claim_follower_id(route, owners, file)
             tokens = [one.ids for one in islice(encodings, len(route.instructions))]
             yield Encoded(route, graphs.positions(route, file), tokens)
 
@@ -43,13 +46,13 @@ def export(
         raise InputError(f"--for is {follower!r}. Choose from: {', '.join(LAYOUTS)}.")
     if (out := locate(out)).suffix.lower() != layout.suffix:
         raise InputError(f"--out is {out}, but {follower} reads a {layout.suffix} file. End its name so.")
-    refuse_existing(out)
+    refuse_existing_file(out)
     file, graphs, lengths = fetched(locate(routes)), Graphs(connectivity), Counter[int]()
     encoder = read_encoder(vocab or fetch_vocabulary()) if layout.most_tokens else None
 
     def entries() -> Iterator[Entry]:
         for one in _encoded(file, graphs, encoder):
-            if not encoder and "_" in name(one.route):
+            if not encoder and "_" in one.route.follower_id:
                 raise InputError(
                     f"{file}, route {one.route.id}: {follower} cuts an instruction's id at the first `_`, and knows "
                     "no target objects. Give each route a path_id of its own without one, and no id or objId."

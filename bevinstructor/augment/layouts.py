@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from bevinstructor.data.bert import PAD, SEP
 from bevinstructor.data.routes import RouteEntry, id_text
-from bevinstructor.geometry import VIEW_RIG, Position, wrap
+from bevinstructor.geometry import VIEW_RIG, Position, move, wrap
 
 RECURRENT_TOKENS = 80
 STOP = -1
@@ -28,17 +28,11 @@ class Layout(NamedTuple):
     most_tokens: int | None  # that the follower reads by default; None if it has a tokenizer of its own
 
 
-def ids(route: RouteEntry) -> Entry:
-    """REVERIE's routes are told apart by path and object. Any other's path_id is its own."""
+def _ids(route: RouteEntry) -> Entry:
     source = route.source
-    if "objId" in source and "path_id" in source:
+    if route.has_object:
         return {"path_id": source["path_id"], "objId": source["objId"], "id": route.id}
     return {"path_id": source["path_id"] if id_text(source.get("path_id")) == route.id else route.id}
-
-
-def name(route: RouteEntry) -> str:
-    """What followers put before `_<j>` to name instruction j."""
-    return "_".join(str(id_text(value)) for field, value in ids(route).items() if field != "id")
 
 
 def _walk(one: Encoded) -> Entry:
@@ -46,8 +40,8 @@ def _walk(one: Encoded) -> Entry:
 
 
 def _plain(one: Encoded) -> list[Entry]:
-    distance = one.route.source.get("distance") or round(sum(math.dist(*ends) for ends in pairwise(one.positions)), 2)
-    return [ids(one.route) | _walk(one) | {"distance": distance, "instructions": one.route.instructions}]
+    distance = round(sum(math.dist(*ends) for ends in pairwise(one.positions)), 2)
+    return [_ids(one.route) | _walk(one) | {"distance": distance, "instructions": one.route.instructions}]
 
 
 def _with_tokens(one: Encoded) -> list[Entry]:
@@ -59,22 +53,22 @@ def _recurrent_aug(one: Encoded) -> Iterable[Entry]:
     for place, (text, tokens) in enumerate(zip(one.route.instructions, one.tokens, strict=True)):
         kept = [*tokens[:-1][: RECURRENT_TOKENS - 1], SEP]
         padded = kept + [PAD] * (RECURRENT_TOKENS - len(kept))
-        yield {"path_id": f"{name(one.route)}_{place}"} | _walk(one) | {"instructions": [text], "instr_enc": padded}
+        said = {"instructions": [text], "instr_enc": padded}
+        yield {"path_id": f"{one.route.follower_id}_{place}"} | _walk(one) | said
 
 
 def _duet_pretrain(one: Encoded) -> Iterable[Entry]:
     route = one.route
-    goals = {"pos_vps": route.source.get("pos_vps", route.path[-1:])} if {"objId", "pos_vps"} & {*route.source} else {}
+    in_sight = route.source.get("pos_vps") or (route.path[-1:] if route.has_object else None)
+    goals = {"pos_vps": in_sight} if in_sight else {}
     for place, (text, tokens) in enumerate(zip(route.instructions, one.tokens, strict=True)):
         said = {"instruction": text, "instr_encoding": tokens}
-        yield {"instr_id": f"{name(route)}_{place}"} | _walk(one) | goals | said
+        yield {"instr_id": f"{route.follower_id}_{place}"} | _walk(one) | goals | said
 
 
 @lru_cache(2**17)
 def _action(start: Position, end: Position) -> tuple[int, float, float]:
-    """The view, bearing and pitch. As in the simulator, a move that is nearly vertical has a bearing of its own."""
-    dx, dy, dz = (to - at for at, to in zip(start, end, strict=True))
-    bearing, pitch = math.atan2(dx, dy), math.atan2(dz, math.hypot(dx, dy))
+    bearing, pitch, *_ = move(start, end, None)
     return VIEW_RIG.nearest_view(bearing, pitch), bearing, pitch
 
 
@@ -84,7 +78,7 @@ def _hamt_pretrain(one: Encoded) -> list[Entry]:
         turns.append([wrap(bearing - VIEW_RIG.headings[views[-1]]), pitch])
         views.append(view)
     steps = {
-        "instr_ids": [f"{name(one.route)}_{place}" for place in range(len(one.tokens))],
+        "instr_ids": [f"{one.route.follower_id}_{place}" for place in range(len(one.tokens))],
         "path_viewindex": views,
         "action_viewindex": [*views[1:], STOP],
         "abs_pos_angles": [[VIEW_RIG.headings[view], VIEW_RIG.elevations[view]] for view in views],

@@ -1,7 +1,6 @@
 """New routes: shortest paths, drawn evenly and without replacement from all those of the wanted length."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,16 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from bevinstructor.augment.known import Known
 from bevinstructor.data.atlas import Atlas
 from bevinstructor.data.graphs import Graphs
-from bevinstructor.data.leaks import is_held_out, is_training, listing
 from bevinstructor.data.records import write_records
-from bevinstructor.data.routes import split_name, stream_routes
 from bevinstructor.errors import InputError
-from bevinstructor.files import refuse_existing
+from bevinstructor.files import refuse_existing_file
 from bevinstructor.storage import Location, locate
-
-FIRST_ID = 10_000_000  # above R2R's and PREVALENT's, since followers merge files by path_id
 
 
 @dataclass(frozen=True)
@@ -46,52 +42,10 @@ class Sampled(NamedTuple):
     buildings: int
 
 
-class _Known:
-    """What the given route files rule out. A split's name says whether it is for training."""
-
-    def __init__(self, files: Sequence[Path]) -> None:
-        self.ends: dict[str, set[tuple[str, str]]] = defaultdict(set)
-        self.trained_in: set[str] = set()
-        self.validated_in: set[str] = set()
-        self.unseen: set[str] = set()
-        self.next_id = FIRST_ID
-        for file in files:
-            held_out = is_held_out(split_name(file))
-            training = is_training(split_name(file)) and not held_out
-            scans = self.trained_in if training else self.unseen if held_out else self.validated_in
-            for entry in stream_routes(file):
-                scans.add(entry.scan)
-                ends = entry.path[0], entry.path[-1]
-                self.ends[entry.scan].update([ends] if training else [ends, ends[::-1]])
-                if entry.id.isdecimal():
-                    self.next_id = max(self.next_id, int(entry.id) + 1)
-
-
-def _buildings(graphs: Graphs, known: _Known, asked: Sequence[str], has_validation: bool) -> list[str]:
-    scans = set(graphs.scans() if list(asked) == ["all"] else asked or known.trained_in - known.unseen)
-    if not scans:
-        raise InputError(
-            f"There is no building to sample in {graphs.folder}. Give --routes a file with train or aug in its name, "
-            "whose buildings no held-out split shares, or name buildings with --scans."
-        )
-    if missing := scans - set(graphs.scans()):
-        raise InputError(f"{graphs.folder} has no graph for {listing(missing)}. Add it, or choose with --scans.")
-    if has_validation and not scans & (known.validated_in | known.unseen):
-        raise InputError(
-            "No file in --routes has validation routes in these buildings, so some could be drawn. Add the file, "
-            "such as R2R_val_seen.json, or --no-validation if there is none."
-        )
-    return sorted(scans)
-
-
-def _pairs(atlas: Atlas, lengths: Lengths, taken: set[tuple[str, str]]) -> NDArray[np.int64]:
+def _pairs(atlas: Atlas, lengths: Lengths, free_NN: NDArray[np.bool]) -> NDArray[np.int64]:
     """[pairs, 2]: the two ends of each route that may be drawn."""
-    free_NN = atlas.viewpoints(lengths.most_viewpoints) >= lengths.least_viewpoints
-    free_NN &= atlas.metres_NN >= lengths.least_m
-    for start, end in taken:
-        if start in atlas.indices and end in atlas.indices:
-            free_NN[atlas.indices[start], atlas.indices[end]] = False
-    return np.argwhere(free_NN)
+    long_NN = atlas.viewpoints(lengths.most_viewpoints) >= lengths.least_viewpoints
+    return np.argwhere(free_NN & long_NN & (atlas.metres_NN >= lengths.least_m))
 
 
 def _refuse_shortage(count: int | None, supply: int, buildings: int) -> None:
@@ -125,10 +79,10 @@ def sample(
         raise InputError(f"--seed is {seed}. Give 0 or more.")
     if (out := locate(out)).suffix.lower() not in (".json", ".jsonl"):
         raise InputError(f"--out is {out}. End its name in .json or .jsonl.")
-    refuse_existing(out)
-    graphs, known = Graphs(connectivity), _Known(routes)
-    buildings = _buildings(graphs, known, scans, has_validation)
-    pairs = [_pairs(graphs.atlas(scan), lengths, known.ends[scan]) for scan in buildings]
+    refuse_existing_file(out)
+    graphs, known = Graphs(connectivity), Known(routes)
+    buildings = known.buildings(graphs, scans, has_validation)
+    pairs = [_pairs(graphs.atlas(scan), lengths, known.free(scan, graphs.atlas(scan))) for scan in buildings]
     supply_S3 = np.column_stack([np.repeat(np.arange(len(pairs)), [len(some) for some in pairs]), np.vstack(pairs)])
     _refuse_shortage(count, len(supply_S3), len(buildings))
     rng = np.random.default_rng(seed)

@@ -17,6 +17,12 @@ def is_training(name: str) -> bool:
     return any(word in name.lower() for word in ("train", "aug", "prevalent"))
 
 
+def is_validation(name: str) -> bool:
+    """For scoring on, whether or not its buildings are held out."""
+    words = re.findall("[a-z]+", name.lower())
+    return is_held_out(name) or any(word.startswith(("val", "eval", "dev", "holdout")) for word in words)
+
+
 def listing(names: Iterable[str]) -> str:
     """Names for a message: sorted, and cut short if they are many."""
     ordered = sorted(names)

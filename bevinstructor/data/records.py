@@ -78,8 +78,8 @@ def _items(stream: TextIO, path: Path, chunk: int) -> Iterator[tuple[int, Any]]:
     text = _next_text("", stream, chunk)
     if not text.startswith("["):
         raise InputError(
-            f"{path} holds no list of routes: it {f'starts with {text[:30]!r}' if text else 'is empty'}. "
-            "Give a JSON list in R2R's or REVERIE's layout, or a route a line in a file named .jsonl."
+            f"{path} holds no list: it {f'starts with {text[:30]!r}' if text else 'is empty'}. "
+            "Give a JSON list, or an entry a line in a file named .jsonl."
         )
     text = _next_text(text[1:], stream, chunk)
     at, number, ended = int(text.startswith("]")), 1, text.startswith("]")

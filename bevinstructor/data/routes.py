@@ -49,6 +49,15 @@ class RouteEntry:
     instructions: tuple[str, ...]
     source: dict[str, Any]  # the user's entry, less TEXT_FIELDS
 
+    @property
+    def has_object(self) -> bool:
+        return "objId" in self.source and "path_id" in self.source
+
+    @property
+    def follower_id(self) -> str:
+        """What followers put before `_<j>` to name instruction j. REVERIE's are named by path and object."""
+        return f"{id_text(self.source['path_id'])}_{id_text(self.source['objId'])}" if self.has_object else self.id
+
 
 @with_config(ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True))
 class _Fields(TypedDict):
@@ -84,6 +93,15 @@ def id_text(value: object) -> str | None:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return str(value).strip() or None if type(value) in (int, str) else None
+
+
+def claim_follower_id(route: RouteEntry, owners: dict[str, str], path: Path) -> None:
+    """`owners` gains the route if it has an object. Other routes go by their ids, which already differ."""
+    if route.has_object and (owner := owners.setdefault(route.follower_id, route.id)) != route.id:
+        raise InputError(
+            f"{path}: routes {owner} and {route.id} have one path_id and objId, so a follower would call both "
+            f"{route.follower_id}. Put their instructions in one entry."
+        )
 
 
 def _checked(read: Callable[[], Iterable[tuple[int, Any]]], path: Path, decode: Decode | None) -> Iterator[RouteEntry]:

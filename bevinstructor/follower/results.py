@@ -42,7 +42,7 @@ def _check_walk(place: str, walk: list[str], route: RouteEntry, graphs: Graphs) 
 
 
 def read_results(file: Path, routes: Mapping[str, RouteEntry], graphs: Graphs) -> Iterator[tuple[str, list[str]]]:
-    """Each walk with its route's id. `instr_id` is that id, then `_` and the instruction's number."""
+    """Each walk with its route's key in `routes`. `instr_id` is that key, then `_` and the instruction's number."""
     seen: set[str] = set()
     unwalked = set(routes)
     for number, result in read_records(file):
@@ -59,8 +59,8 @@ def read_results(file: Path, routes: Mapping[str, RouteEntry], graphs: Graphs) -
             )
         _check_walk(f"{file}: {name}", walk, route, graphs)
         seen.add(name)
-        unwalked.discard(route.id)
-        yield route.id, walk
+        unwalked.discard(route.follower_id)
+        yield route.follower_id, walk
     if unwalked:
         raise InputError(
             f"{file} has no result for {len(unwalked)} of {len(routes)} routes: {listing(unwalked)}. To score a "

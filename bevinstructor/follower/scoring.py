@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import BaseModel
 
 from bevinstructor.data.graphs import Graphs
-from bevinstructor.data.routes import RouteEntry, read_routes
-from bevinstructor.errors import InputError
+from bevinstructor.data.routes import RouteEntry, claim_follower_id
 from bevinstructor.evaluation.bootstrap import RESAMPLES, Gap, paired_gaps
 from bevinstructor.evaluation.navigation import SUCCESS_M, Walked, walked
 from bevinstructor.evaluation.tally import Tally, rate
 from bevinstructor.follower.results import read_results
 from bevinstructor.inference.score_tables import aligned, gap_rows
+from bevinstructor.prepare.walks import read_walks
 
 LABELS = dict(zip(Walked._fields, ["TL, m", "NE, m", "OSR", "SR", "SPL", "nDTW", "SDTW", "CLS"], strict=True))
 
@@ -52,14 +52,20 @@ def _scored(file: Path, routes: Mapping[str, RouteEntry], graphs: Graphs) -> tup
     return scores, tallies
 
 
+def _read_references(file: Path, graphs: Graphs) -> dict[str, RouteEntry]:
+    routes = list(read_walks(file, graphs))
+    owners: dict[str, str] = {}
+    for route in routes:
+        graphs.positions(route, file)
+        claim_follower_id(route, owners, file)
+    return {route.follower_id: route for route in routes}
+
+
 def score_results(results: Path, references: Path, connectivity: Path, against: Path | None = None) -> WalkScores:
-    graphs, routes = Graphs(connectivity), {route.id: route for route in read_routes(references)}
-    if all(len(route.path) == 1 for route in routes.values()):
-        raise InputError(f"{references} gives only each route's start, as a test split does. Score on another split.")
-    for route in routes.values():
-        graphs.positions(route, references)
+    graphs = Graphs(connectivity)
+    routes = _read_references(references, graphs)
     scores, tallies = _scored(results, routes, graphs)
-    if any("objId" in route.source for route in routes.values()):
+    if any(route.has_object for route in routes.values()):
         scores.notes.append(
             f"Success here is ending within {SUCCESS_M:g} m of the goal. REVERIE's own, which is ending in sight of "
             "the object, is another figure."

@@ -10,7 +10,7 @@ from bevinstructor.config.generate import JobConfig
 from bevinstructor.data.dataset import Dataset
 from bevinstructor.data.route import Route
 from bevinstructor.errors import InputError
-from bevinstructor.files import refuse_existing, sha256
+from bevinstructor.files import refuse_existing_file, sha256
 from bevinstructor.inference.caching import open_cache
 from bevinstructor.inference.controls import CONTROLS
 from bevinstructor.inference.saved import WEIGHTS, Card, check_route
@@ -18,7 +18,7 @@ from bevinstructor.models.base import Base
 from bevinstructor.models.hub import resolved_name
 from bevinstructor.models.runtime import pick_device, pick_dtype
 from bevinstructor.recipes import override
-from bevinstructor.storage import Location, locate, reach, resolved
+from bevinstructor.storage import Location, locate, resolved
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,9 @@ def make_job(model: Location, data: Location, split: str, out: Location, overrid
     config = override(JobConfig, card.decode.model_dump(), overrides, "generate")
     config.refinements(card.model)
     card.vocabulary(config, model)
-    reach(out)
-    if out.is_dir():
-        raise InputError(f"{out} is a folder. Name the file to write, such as {out / 'instructions.json'}.")
-    refuse_existing(out)
+    refuse_existing_file(out)
+    if out.suffix.lower() in (".jsonl", ".gz"):
+        raise InputError(f"--out is {out}, but the file will be a plain JSON list. End its name in .json.")
     dataset = Dataset(data)
     _check_data(dataset, split, card, model)
     origin = {

@@ -40,7 +40,7 @@ def read_walks(file: Path, graphs: Graphs, decode: Decode | None = None) -> Iter
     if not moves:
         raise InputError(
             f"{file} gives only the start viewpoint of each route, such as route {next(stream_routes(file)).id}, as "
-            "the leaderboards' test splits do. A speaker needs the whole path: leave this file out."
+            "the leaderboards' test splits do. The whole path is needed: leave this file out."
         )
     if filled:
         logger.info(f"{file}: {filled} routes give only their two ends, and take the shortest path between them.")

@@ -56,6 +56,17 @@ def test_reverie_keeps_its_objects(exported):
     assert [(line["instr_id"], line["pos_vps"]) for line in lines] == [("7_30_0", ["c"]), ("7_31_0", ["c"])]
 
 
+def test_two_routes_for_one_path_and_object_are_refused(exported):
+    with pytest.raises(InputError, match="would call both 7_30"):
+        exported("duet", *[route(7, id=name, objId=30) for name in "ab"])
+
+
+def test_a_folder_is_no_output(exported, tmp_path):
+    (tmp_path / "out-duet.json").mkdir()
+    with pytest.raises(InputError, match="is a folder"):
+        exported("duet")
+
+
 def test_routes_that_share_a_path_id_are_told_apart(exported):
     assert [one["path_id"] for one in exported("hamt", route(7, id="a"), route(7, id="b"))] == ["a", "b"]
 
@@ -94,6 +105,7 @@ def test_every_layout_reads_back(exported, tmp_path, follower):
     [
         ("duet", route(8, instructions=[]), ["route 8 has no instructions", "generate"]),
         ("duet", route(8, path="abd"), ["route 8", "not an edge"]),
+        ("envdrop", route(8, objId=1), ["route 8", "no target objects"]),
         ("envdrop", route("8_1"), ["route 8_1", "path_id of its own"]),
     ],
 )

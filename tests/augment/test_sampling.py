@@ -55,6 +55,17 @@ def test_the_atlas_agrees_with_networkx(seed, most):
             assert counts[start, end] == (len(found[other]) if other in found and len(found[other]) <= most else 0)
 
 
+def test_no_route_ends_near_a_validation_goal_from_its_start(inputs, draw):
+    write_json(inputs.seen, [route(4, path="dcba")])  # b is 2 m from a, and c is 5 m from d
+    write_json(inputs.train, [route(1, path="bc")])
+    assert paths(draw()) == [f"house {path}" for path in ["ab", "abc", "ba", "bcd", "cb", "cba", "cd", "dc"]]
+
+
+def test_no_route_shares_a_test_split_s_start(draw, tmp_path):
+    test = write_json(tmp_path / "R2R_test.json", [route(9, "villa", "b")])
+    assert {entry["path"][0] for entry in draw([test], scans=["villa"])} == {"a", "c", "d"}
+
+
 def test_no_given_route_is_drawn_nor_a_validation_route_backwards(draw):
     assert paths(draw()) == [f"house {path}" for path in ["abcd", "bc", "bcd", "cb", "cba", "cd", "dc", "dcba"]]
 
@@ -80,9 +91,13 @@ def test_ids_follow_the_highest_given(inputs, draw):
     assert [entry["path_id"] for entry in draw(count=2)] == [20_000_001, 20_000_002]
 
 
-def test_validation_routes_must_be_given_or_disowned(inputs, draw):
-    with pytest.raises(InputError, match=r"R2R_val_seen\.json, or --no-validation"):
-        draw([inputs.train, inputs.unseen])
+def test_validation_routes_must_be_given_or_disowned(inputs, draw, tmp_path):
+    others = [write_json(tmp_path / name, [route(9)]) for name in ("round1.json", "prevalent_aug.json")]
+    for scans in ([], ["all"]):
+        with pytest.raises(InputError, match=r"R2R_val_seen\.json, or --no-validation"):
+            draw([inputs.train, inputs.unseen, *others], scans=scans)
+    with pytest.raises(InputError, match="has a route in villa"):
+        draw([inputs.train, inputs.seen], scans=["all"])
     assert len(draw([], scans=["villa"], has_validation=False)) == 12
 
 

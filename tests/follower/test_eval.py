@@ -80,8 +80,9 @@ def test_turning_on_the_spot_is_no_step(score):
     assert score(result("1_0", "aabbc"), result("2_0", "dcb")).spl == 1
 
 
-def test_reverie_s_ids_and_its_note(score):
-    scores = score(result("1_30_0", "abc"), routes=[route(1, id="1_30", objId=30)])
+@pytest.mark.parametrize("name", ["1_30", None])
+def test_reverie_s_ids_and_its_note(score, name):
+    scores = score(result("1_30_0", "abc"), routes=[route(1, id=name, objId=30)])
     assert scores.sr == 1
     assert "REVERIE's own" in scores.notes[0]
 

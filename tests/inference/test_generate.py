@@ -122,6 +122,11 @@ def test_mistakes_are_named(model, data, out):
     refused(model, data.folder, out, "format version 9")
 
 
+@pytest.mark.parametrize("name", ["out.jsonl", "out.json.gz"])
+def test_a_name_that_promises_another_format_is_refused(model, data, tmp_path, name):
+    refused(model, data.folder, tmp_path / "new" / name, "plain JSON list")
+
+
 def test_an_output_is_never_overwritten(model, data, tmp_path):
     (out := tmp_path / "out.json").write_text("mine")
     with pytest.raises(InputError, match="already exists"):
