@@ -4,8 +4,9 @@
 
 The line through the two times gives each row's start-up, which is its time for no input, and its rate. `--help` is the
 median of three runs, and all else runs once. A model that is not given is trained for two steps, and such a speaker
-never ends a text, so `generate` is slower with it. `demo` has no size but its steps, which are cut here: `--only
-demo-whole` runs it as shipped. The last line printed is JSON.
+never ends a text, so its texts are cut at 16 tokens. `demo` has no size but its steps, which are cut here: `--only
+demo-whole` runs it as shipped. `extract` fetches its default encoder, unless that is in Hugging Face's cache. The last
+line printed is JSON.
 """
 
 import argparse
