@@ -54,8 +54,9 @@ def check_weights(folder: Path) -> None:
 
 
 def load_whole(kind: Any, folder: Path, **options: Any) -> "PreTrainedModel":
-    """transformers would fill a missing weight with random values."""
-    model, report = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True, **options)
+    """transformers would fill a missing weight with random values, and may fetch kernels from the Hub and run them."""
+    options |= {"use_safetensors": True, "use_kernels": False}
+    model, report = kind.from_pretrained(folder, output_loading_info=True, **options)
     if report["missing_keys"]:
         raise InputError(f"{folder} lacks the weights {min(report['missing_keys'])}. Fetch it again.")
     return model

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import pytest
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
@@ -15,17 +16,18 @@ from bevinstructor.models.queries import RouteTokens
 from bevinstructor.models.speaker import SpeakerModel
 from bevinstructor.recipes import load_config
 
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 TEXTS = [Text(0, (1, 2, 3), tuple(range(4, 4 + n)), tuple(range(10, 15 + 9 * n))) for n in range(4)]
 # Of texts. The longest outgrows the cache's first buffer.
 LENGTHS = [3, 130, *(2 + 5 * index % 17 for index in range(22))]
 SHAPE = {"hidden_size": 64, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
 
 
-def speaker(*settings, family="llama"):
+def speaker(*settings, family="llama", layers=3):
     """With everything that starts at 0 or 1 moved, so that no path through it is cut."""
     torch.manual_seed(0)
-    config = load_config("demo", ["data=.", "out=.", "model.adapter.layers=2", *settings]).model
-    shape = AutoConfig.for_model(family, vocab_size=99, num_hidden_layers=3, initializer_range=0.1, **SHAPE)
+    config = load_config("demo", ["data=.", "out=.", f"model.adapter.layers={layers - 1}", *settings]).model
+    shape = AutoConfig.for_model(family, vocab_size=99, num_hidden_layers=layers, initializer_range=0.1, **SHAPE)
     model = SpeakerModel(config, FEATURES, AutoModelForCausalLM.from_config(shape))
     for name, parameter in model.language.named_parameters():
         if parameter.dim() == 1 or not parameter.any():
@@ -38,9 +40,9 @@ def route():
     return replace(random_route(3), depth_UKN=torch.randn(3, 12, 196))
 
 
-def step(model, seen, device):
+def step(model, seen, device, texts=TEXTS):
     """The loss and the gradients, left on the device."""
-    losses = model(seen.to(device), pack(TEXTS, 1).to(device))
+    losses = model(seen.to(device), pack(texts, 1).to(device))
     (losses["text"] + 1e-3 * losses["depth"]).backward()
     return losses["text"].detach(), torch.cat([p.grad.flatten() for p in model.parameters() if p.requires_grad])
 
