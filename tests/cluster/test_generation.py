@@ -95,7 +95,8 @@ def test_a_killed_job_and_a_killed_actor_still_write_every_route_once(start, mod
     kill(actors := named(second.family(), ACTOR))
     assert actors and len(finished(out)) < 50
     lines = [line for line in second.finish().splitlines() if "(raylet)" not in line]  # which reports the death
-    assert all(line.split()[0] in ("Resuming:", "Describing", "Wrote") or line[0].isdigit() for line in lines), lines
+    ours = ("Resuming: ", "Describing ", "In ", "Wrote ")
+    assert [line for line in lines if not (line.startswith(ours) or line[0].isdigit())] == []
     assert any(line.endswith(" left.") for line in lines)
 
     assert before.items() <= finished(out).items()

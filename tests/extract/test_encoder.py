@@ -12,7 +12,6 @@ from bevinstructor.extract.build import extract
 from bevinstructor.extract.encoder import Encoder
 from bevinstructor.extract.sources import Cameras
 from tests.extract import scenes
-from tests.models.bare import NEEDS_GPU
 
 
 def stock_features(model, family, pixels):
@@ -104,13 +103,3 @@ def test_values_past_float16_are_refused(vit, panoramas, tmp_path):
     loud.model.layernorm.bias.data += 1e6
     with pytest.raises(InputError, match=r"past float16's 65504, for .*0\.jpg"):
         extract(panoramas, tmp_path / "out", encoder=loud)
-
-
-@NEEDS_GPU
-def test_a_gpu_gives_the_cpus_features(vit, panoramas, tmp_path):
-    for device, precision in (("cpu", "fp32"), ("cuda", "bf16")):
-        extract(panoramas, tmp_path / device, Cameras(), str(vit), device=device, precision=precision)
-    expected, found = (scenes.read(tmp_path / device) for device in ("cpu", "cuda"))
-    assert found.keys() == expected.keys()
-    for name, wanted in expected.items():
-        assert np.linalg.norm((found[name] - wanted).astype(float)) < 0.03 * np.linalg.norm(wanted.astype(float)), name

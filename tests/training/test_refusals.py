@@ -136,11 +136,12 @@ def test_a_setting_that_a_runs_record_lacks_counts_as_its_default(plan_for):
     assert earlier.change_to(changed, type(config)) == "model.geometry_gain = 1.0, but it is now 3.0"
 
 
-def test_a_model_saved_without_a_setting_is_fine_tuned_with_its_default(plan_for, tmp_path):
+def test_a_model_saved_without_a_setting_is_fine_tuned_with_its_default(plan_for, tmp_path, monkeypatch):
     tiny.make_task(plan_for()).save(model := tmp_path / "model", {})
     card = json.loads((model / "config.json").read_text())
     del card["model"]["geometry_gain"], card["model"]["vocabulary"], card["word_weights"]
     (model / "config.json").write_text(json.dumps(card))
-    (recipe := tmp_path / "mine.yaml").write_text("{base: r2r_cpu, model: {geometry_gain: 3.0, vocabulary: trained}}")
-    settings = load_config(str(recipe), ["data=.", "out=.", f"init={model}"]).model
+    monkeypatch.setattr("bevinstructor.recipes.RECIPES", tmp_path)  # a user's own file would outrank the saved model
+    (tmp_path / "newer.yaml").write_text("model: {geometry_gain: 3.0, vocabulary: trained}")
+    settings = load_config("newer", ["data=.", "out=.", f"init={model}"]).model
     assert (settings.geometry_gain, settings.vocabulary) == (1, "all")
