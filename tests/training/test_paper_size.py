@@ -9,6 +9,7 @@ from bevinstructor.data.batches import Batch
 from bevinstructor.data.packing import Text, pack
 from bevinstructor.models.language import AdaptedLlama
 from bevinstructor.models.queries import RouteTokens
+from bevinstructor.models.runtime import pick_dtype, place
 from bevinstructor.recipes import load_config
 from bevinstructor.training.engine import Engine
 from tests import tiny
@@ -44,7 +45,8 @@ def test_a_training_step_at_the_papers_widths():
     model = build(config.model, layers=2)
     gate, encoder = model.language.layers[1].prompt.gate, model.encoder.bev.blocks[0].value.weight
     gate.data.fill_(0.5)
-    engine = Engine(model, lambda _: config.optim.lr, config, torch.device("cpu"), torch.bfloat16)
+    cpu = torch.device("cpu")  # where bf16 is emulated, it would take minutes
+    engine = Engine(place(model, cpu, dtype := pick_dtype("auto", cpu)), lambda _: config.optim.lr, config, cpu, dtype)
     before, text = encoder.detach().clone(), pack([Text(0, (1, 2), (3,), tuple(range(4, 36)))], 1)
     loss = engine.accumulate([Batch(random_route(), text, {"text": 32}, 1, ["random"])], {"text": 1.0})["text"]
     assert loss == pytest.approx(math.log(32_000), abs=2)
