@@ -139,7 +139,7 @@ def flops(work: Callable[[], object]) -> int:
 def with_layers(language: AdaptedLlama, layers: int, work: Callable[[], object]) -> int:
     """The FLOPs of `work` with that many adapted layers, from those with one and with two."""
     one, twin = flops(work), copy.copy(language.layers[0])
-    vars(twin).update(index=1)
+    vars(twin).update(index=1, adapted=1)
     language.layers.append(twin)
     two = flops(work)
     del language.layers[1]

@@ -59,16 +59,16 @@ class _Step:
         self.text_bias = grouped_bias(visible_SWL, cache.language.group, dtype)
         self.prompt_bias = hide(_first(prompts_S, cache.prompts.places), dtype)[:, None, None]
 
-    def _attend(self, q_NHC: Tensor, pairs: Tensor, bias: Tensor) -> Tensor:
-        k, v = pairs[:, : self.slots].unbind()
+    def _attend(self, q_NHC: Tensor, shelf: Shelf, layer: int, bias: Tensor) -> Tensor:
+        k, v = shelf.pairs[layer, :, : self.slots].unbind()
         return attend_grouped(q_NHC.unflatten(0, (self.slots, self.beams)), k, v, bias)
 
     def text(self, layer: int, q_NHC: Tensor, k_NJC: Tensor, v_NJC: Tensor) -> Tensor:
         self.cache.texts.write(layer, self.rows, k_NJC, v_NJC)
-        return self._attend(q_NHC, self.cache.texts.pairs[layer], self.text_bias)
+        return self._attend(q_NHC, self.cache.texts, layer, self.text_bias)
 
-    def prompts(self, q_NHC: Tensor, pairs: Tensor) -> Tensor:
-        return self._attend(q_NHC, pairs, self.prompt_bias)
+    def prompts(self, adapted: int, q_NHC: Tensor) -> Tensor:
+        return self._attend(q_NHC, self.cache.prompts, adapted, self.prompt_bias)
 
 
 class SlotCache:
@@ -115,10 +115,10 @@ class SlotCache:
         if len(leaders) < len(texts):
             admitted = admitted.index_select(2, leader_B)
         real_BP = _first(self._tensor(counts)[leader_B], self.prompts.places)
-        context = _Prefill(packed, real_BP, self.language.group, self.language.head_width, admitted.dtype)
+        context = _Prefill(packed, admitted.unbind(), real_BP, self.language.group)
         context.keep_on(self.texts, self._tensor(np.repeat(np.arange(first, len(self.slots)), lengths)))
         last = self._tensor([span[-1] for span in packed.spans])
-        return self.language(packed.ids_N, packed.positions_N, context, admitted.unbind(), last, packed.distinct)
+        return self.language(packed.ids_N, packed.positions_N, context, last, packed.distinct)
 
     def keep(self, kept: Sequence[int]) -> list[int]:
         """Free all but these slots, given in order. Returns the slots as they now lie; most have not moved."""
@@ -150,5 +150,5 @@ class SlotCache:
 
     def _step(self, tokens_SW: Tensor, state_S3: Tensor, visible_SWL: Tensor) -> Tensor:
         position_S, filled_S, prompts_S = state_S3.unbind(1)
-        context, prompts = _Step(self, filled_S, prompts_S, visible_SWL), self.prompts.pairs.unbind()
-        return self.language(tokens_SW.flatten(), position_S.repeat_interleave(self.beams), context, prompts)
+        context = _Step(self, filled_S, prompts_S, visible_SWL)
+        return self.language(tokens_SW.flatten(), position_S.repeat_interleave(self.beams), context)

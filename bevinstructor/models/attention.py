@@ -3,7 +3,6 @@
 B rows, H heads, Q queries, K keys, C a head's width, D the model's width.
 """
 
-from collections.abc import Callable
 from contextlib import nullcontext
 
 import torch
@@ -93,7 +92,7 @@ class Recomputable(nn.Module):
 
     recompute = False
 
-    def run(self, layer: Callable[..., Tensor], *inputs: object) -> Tensor:
+    def run(self, layer: nn.Module, *inputs: object) -> Tensor:
         if self.recompute and torch.is_grad_enabled():
             return checkpoint(layer, *inputs, use_reentrant=False)
         return layer(*inputs)

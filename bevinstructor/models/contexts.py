@@ -3,6 +3,7 @@
 N tokens, H query heads, J key-value heads, C a head's width, B routes, P prompts, S segments of Q queries and K keys.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Protocol
@@ -21,8 +22,8 @@ class Context(Protocol):
     def text(self, layer: int, q_NHC: Tensor, k_NJC: Tensor, v_NJC: Tensor) -> Tensor:
         """Causal attention to the text, [N, H, C]."""
 
-    def prompts(self, q_NHC: Tensor, pairs: Tensor) -> Tensor:
-        """Attention to the prompts' keys and values [2, B, J, P, C] under a softmax of their own, [N, H, C]."""
+    def prompts(self, adapted: int, q_NHC: Tensor) -> Tensor:
+        """Attention to the route's prompts under a softmax of their own, [N, H, C]."""
 
 
 def grouped_bias(visible_SQK: Tensor, group: int, dtype: torch.dtype) -> Tensor:
@@ -49,10 +50,12 @@ def has_varlen(device: torch.device, dtype: torch.dtype, head_width: int) -> boo
 
 
 class PackedContext:
-    def __init__(self, packed: Packed, real_BP: Tensor, group: int, head_width: int, dtype: torch.dtype) -> None:
-        self.packed, self.group, blocks = packed, group, packed.blocks
+    def __init__(self, packed: Packed, prompts: Sequence[Tensor], real_BP: Tensor, group: int) -> None:
+        """`prompts` holds each adapted layer's keys and values, [2, B, J, P, C]."""
+        dtype, blocks = prompts[0].dtype, packed.blocks
+        self.packed, self.prompt_pairs, self.group = packed, prompts, group
         self.prompt_bias = hide(real_BP[:, None, None], dtype)
-        self.varlen = has_varlen(real_BP.device, dtype, head_width)
+        self.varlen = has_varlen(real_BP.device, dtype, prompts[0].shape[-1])
         if not self.varlen:
             self.biases = [grouped_bias(block.visible_SQK, group, dtype) for block in blocks]
             self.queries = torch.cat([block.queries_SQ.flatten() for block in blocks])
@@ -80,9 +83,9 @@ class PackedContext:
             outputs.append(attend_grouped(q.unflatten(0, block.queries_SQ.shape), k, v, bias))
         return torch.cat(outputs).index_select(0, self.packed.from_blocks_N)
 
-    def prompts(self, q_NHC: Tensor, pairs: Tensor) -> Tensor:
+    def prompts(self, adapted: int, q_NHC: Tensor) -> Tensor:
         rows = self.packed.routes_BR
-        k, v = pairs.unbind()
+        k, v = self.prompt_pairs[adapted].unbind()
         q = q_NHC.index_select(0, rows.flatten()).unflatten(0, rows.shape)
         return attend_grouped(q, k, v, self.prompt_bias).index_select(0, self.packed.from_routes_N)
 
@@ -98,5 +101,5 @@ class DistinctContext:
         spread = (x.index_select(0, self.distinct.from_distinct_N) for x in (q_NHC, k_NJC, v_NJC))
         return self.whole.text(layer, *spread).index_select(0, self.distinct.tokens_M)
 
-    def prompts(self, q_NHC: Tensor, pairs: Tensor) -> Tensor:
+    def prompts(self, adapted: int, q_NHC: Tensor) -> Tensor:
         raise NotImplementedError

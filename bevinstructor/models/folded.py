@@ -56,7 +56,7 @@ class _WithLoRA(nn.Module):
 class FoldedLayer(Layer):
     def __init__(self, trained: TrainableLayer, project: nn.Linear, product: Product) -> None:
         norms = trained.attention_norm, trained.mlp_norm
-        super().__init__(trained.index, trained.head_width, norms)
+        super().__init__(trained.index, trained.adapted, trained.head_width, norms)
         self.activation, self.prompt = trained.activation, trained.prompt
         self.query_width = trained.linears["query"].out_features
         self.inputs = _Folding(trained, "query", "key_value").module(product)

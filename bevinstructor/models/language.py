@@ -12,10 +12,9 @@ from transformers import PreTrainedModel
 from bevinstructor.config import ModelConfig
 from bevinstructor.data.packing import Distinct, Packed
 from bevinstructor.models.attention import Recomputable
-from bevinstructor.models.compiling import compiled
 from bevinstructor.models.contexts import Context, DistinctContext, PackedContext
 from bevinstructor.models.folded import FoldedLayer
-from bevinstructor.models.layer import Layer, TrainableLayer, Turns
+from bevinstructor.models.layer import TrainableLayer
 from bevinstructor.models.loss import summed_nll
 from bevinstructor.models.pointwise import FrozenNorm
 from bevinstructor.models.products import FixedLinear, Int8Linear
@@ -38,7 +37,7 @@ class AdaptedLlama(Recomputable):
         self.norm, self.head = FrozenNorm(stock.norm), llm.lm_head
         self.register_buffer("vocabulary", None, persistent=False)
         self.layers = nn.ModuleList(
-            TrainableLayer(stock.layers.pop(0), i, i >= self.lowest, config) for i in range(count)
+            TrainableLayer(stock.layers.pop(0), i, i - self.lowest, config) for i in range(count)
         )
         self.project = nn.Linear(config.width, llm.config.hidden_size)
         if rank := config.adapter.lora_rank:
@@ -69,10 +68,9 @@ class AdaptedLlama(Recomputable):
     def prompt_pairs(self, tokens_BPD: Tensor) -> list[Tensor]:
         """Every adapted layer's prompts, made once for all of a route's texts."""
         projected = self.project(tokens_BPD)
-        pairs = compiled(Layer.prompt_pairs, projected)
-        return [pairs(layer, tokens_BPD, projected) for layer in self.layers[self.lowest :]]
+        return [layer.prompt_pairs(tokens_BPD, projected) for layer in self.layers[self.lowest :]]  # type: ignore[operator]
 
-    def _turns(self, positions_N: Tensor, dtype: torch.dtype) -> Turns:
+    def _turns(self, positions_N: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         """The rotary tables. The stock module would, for some kinds of scaling, read the positions back from a GPU."""
         angles = positions_N[:, None, None] * self.rotary.inv_freq
         cos, sin = ((part * self.rotary.attention_scaling).to(dtype) for part in (angles.cos(), angles.sin()))
@@ -83,30 +81,27 @@ class AdaptedLlama(Recomputable):
         ids_N: Tensor,
         positions_N: Tensor,
         context: Context,
-        prompts: Sequence[Tensor],
         wanted: Tensor | None = None,
         distinct: Distinct | None = None,
     ) -> Tensor:
         """The `wanted` tokens' states before the final norm. Nothing below the lowest adapted layer has a gradient."""
         layers, dtype = list(self.layers), self.norm.weight.dtype
-        turns = self._turns(positions_N, dtype)
         if distinct is None or not self.lowest:
             x = self.embedding(ids_N)
-            for layer in layers[: self.lowest]:
-                x = layer(x, turns, context)
         else:
-            x, own = self.embedding(ids_N[distinct.tokens_M]), self._turns(positions_N[distinct.tokens_M], dtype)
+            x, turns = self.embedding(ids_N[distinct.tokens_M]), self._turns(positions_N[distinct.tokens_M], dtype)
             for layer in layers[: self.lowest]:
-                x = layer(x, own, DistinctContext(context, distinct))
-            x = x.index_select(0, distinct.from_distinct_N)
-        for layer, pairs in zip(layers[self.lowest : -1], prompts[:-1], strict=True):
-            x = self.run(compiled(Layer.__call__, x), layer, x, turns, context, pairs)
-        return self.run(layers[-1], x, turns, context, prompts[-1], wanted)
+                x = layer(x, *turns, DistinctContext(context, distinct), None)
+            x, layers = x.index_select(0, distinct.from_distinct_N), layers[self.lowest :]
+        turns = self._turns(positions_N, dtype)
+        for layer in layers:
+            x = self.run(layer, x, *turns, context, wanted if layer is layers[-1] else None)
+        return x
 
     def read(self, packed: Packed, route: RouteTokens, wanted: Tensor | None = None) -> Tensor:
         prompts = [pairs.contiguous() for pairs in self.prompt_pairs(route.tokens_BPD)]
-        context = PackedContext(packed, route.real_BP, self.group, self.head_width, prompts[0].dtype)
-        return self(packed.ids_N, packed.positions_N, context, prompts, wanted, packed.distinct)
+        context = PackedContext(packed, prompts, route.real_BP, self.group)
+        return self(packed.ids_N, packed.positions_N, context, wanted, packed.distinct)
 
     def loss(self, route: RouteTokens, packed: Packed) -> Tensor:
         """Summed over the target tokens, which are the only ones to get logits."""

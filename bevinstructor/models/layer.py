@@ -14,15 +14,14 @@ from bevinstructor.models.adapter import LayerPrompt, Scale
 from bevinstructor.models.contexts import Context
 from bevinstructor.models.pointwise import Activation, FrozenNorm, gated, rotate, scaled
 
-Turns = tuple[Tensor, Tensor]  # the rotary tables: each token's cosines and signed sines
-
 
 class Layer(nn.Module, ABC):
     """The layer's course. A subclass holds the weights and makes the products."""
 
-    def __init__(self, index: int, head_width: int, norms: tuple[FrozenNorm, FrozenNorm]) -> None:
+    def __init__(self, index: int, adapted: int, head_width: int, norms: tuple[FrozenNorm, FrozenNorm]) -> None:
+        """`adapted` counts from the lowest adapted layer, and is negative below it."""
         super().__init__()
-        self.index, self.head_width = index, head_width
+        self.index, self.adapted, self.head_width = index, adapted, head_width
         self.attention_norm, self.mlp_norm = norms
 
     @abstractmethod
@@ -47,15 +46,13 @@ class Layer(nn.Module, ABC):
         pairs = self._prompt_pairs(tokens_BPD, projected)
         return pairs.unflatten(-1, (2, -1, self.head_width)).permute(2, 0, 3, 1, 4)
 
-    def forward(
-        self, x: Tensor, turns: Turns, context: Context, prompts: Tensor | None = None, wanted: Tensor | None = None
-    ) -> Tensor:
-        """The output for the `wanted` tokens, or for all. An adapted layer is given its `prompt_pairs`."""
+    def forward(self, x: Tensor, cos: Tensor, signed_sin: Tensor, context: Context, wanted: Tensor | None) -> Tensor:
+        """The output for the `wanted` tokens, or for all."""
         q, pairs = self._attention_inputs(self.attention_norm(x))
         q, (k, v) = q.view(len(x), -1, self.head_width), pairs.view(len(x), 2, -1, self.head_width).unbind(1)
-        mixed = context.text(self.index, rotate(q, *turns), rotate(k, *turns), v)
-        if prompts is not None:  # Eq. 10. Prompts have no position, so the query meets them unrotated.
-            mixed = torch.addcmul(mixed, context.prompts(q, prompts), self._gates())
+        mixed = context.text(self.index, rotate(q, cos, signed_sin), rotate(k, cos, signed_sin), v)
+        if self.adapted >= 0:  # Eq. 10. Prompts have no position, so the query meets them unrotated.
+            mixed = torch.addcmul(mixed, context.prompts(self.adapted, q), self._gates())
         if wanted is not None:
             x, mixed = x.index_select(0, wanted), mixed.index_select(0, wanted)
         x = x + self._attention_output(mixed.flatten(1))
@@ -73,10 +70,10 @@ def _join(*parts: nn.Linear) -> nn.Linear:
 
 
 class TrainableLayer(Layer):
-    def __init__(self, stock: PreTrainedModel, index: int, adapted: bool, config: ModelConfig) -> None:
+    def __init__(self, stock: PreTrainedModel, index: int, adapted: int, config: ModelConfig) -> None:
         attention, mlp = stock.self_attn, stock.mlp
         norms = FrozenNorm(stock.input_layernorm), FrozenNorm(stock.post_attention_layernorm)
-        super().__init__(index, attention.head_dim, norms)
+        super().__init__(index, adapted, attention.head_dim, norms)
         self.activation: Activation = mlp.act_fn.forward  # without hooks, as the backward pass calls it too
         linears = {
             "query": attention.q_proj,
@@ -87,7 +84,7 @@ class TrainableLayer(Layer):
             "down": mlp.down_proj,
         }
         self.linears, self.scales, self.prompt = nn.ModuleDict(linears), nn.ModuleDict(), None
-        if adapted:
+        if adapted >= 0:
             if config.adapter.scales:
                 self.scales.update({name: Scale(linear.out_features) for name, linear in linears.items()})
             own = (config.width, linears["key_value"].out_features) if config.adapter.own_projections else None

@@ -60,10 +60,6 @@ def _unscale(grad_NF: Tensor, raw_NF: Tensor, offset: Tensor | None) -> tuple[Te
     return grad_NF.addcmul_(grad_NF, offset), of_offset
 
 
-def _product(activation: Activation, gate: Tensor, up: Tensor, *offsets: Tensor | None) -> Tensor:
-    return scaled(activation(scaled(gate, offsets[0])) * up, offsets[1])
-
-
 class _Gated(torch.autograd.Function):
     """Keeps its two inputs, where autograd would keep five tensors of this, the widest, size."""
 
@@ -71,7 +67,7 @@ class _Gated(torch.autograd.Function):
     def forward(ctx: Any, activation: Activation, gate: Tensor, up: Tensor, *offsets: Tensor | None) -> Tensor:
         ctx.activation = activation
         ctx.save_for_backward(gate, up, *offsets)
-        return _product(activation, gate, up, *offsets)
+        return scaled(activation(scaled(gate, offsets[0])) * up, offsets[1])
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
@@ -86,8 +82,8 @@ class _Gated(torch.autograd.Function):
 
 
 def gated(activation: Activation, gate_NF: Tensor, up_NF: Tensor, *offsets: Tensor | None) -> Tensor:
-    """SwiGLU's product, with the offsets of a scale vector for each side. A compiler makes its own backward pass."""
-    return (_product if torch.compiler.is_compiling() else _Gated.apply)(activation, gate_NF, up_NF, *offsets)
+    """SwiGLU's product, with the offsets of a scale vector for each side."""
+    return _Gated.apply(activation, gate_NF, up_NF, *offsets)
 
 
 def rotate(x_NHC: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:

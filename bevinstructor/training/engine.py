@@ -64,7 +64,6 @@ class Engine:
         zero_settings, size = settings["zero_optimization"], sum(p.numel() for p in self.trained.values())
         if isinstance(bucket := zero_settings.get("reduce_bucket_size"), int | float):
             zero_settings["reduce_bucket_size"] = min(bucket, size + 1)
-        zero_settings["parameter_alignment"] = True  # compiled layers share kernels, which assume aligned weights
         return settings | {
             "train_micro_batch_size_per_gpu": 1,  # batches are made and counted outside DeepSpeed
             "gradient_accumulation_steps": config.accumulation,

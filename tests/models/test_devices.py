@@ -9,14 +9,12 @@ from benchmarks.size import FEATURES
 from bevinstructor.data.scene_batches import Truth
 from bevinstructor.inference import cache
 from bevinstructor.inference.replay import Replayer
-from bevinstructor.models.attention import set_recompute
-from bevinstructor.models.compiling import can_compile
 from bevinstructor.models.detection.model import DetectorModel
 from bevinstructor.models.runtime import place
 from bevinstructor.recipes import load_detector_config
 from tests.models import bare
-from tests.models.bare import NEEDS_GPU
 
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 EACH_DEVICE = pytest.mark.parametrize(
     ("device", "dtype"),
     [
@@ -34,20 +32,6 @@ def test_loss_and_gradients_agree_with_fp32_on_the_cpu(device, dtype):
     tolerance = 0.05 if dtype == torch.bfloat16 else 2e-3
     assert loss.item() == pytest.approx(expected_loss.item(), rel=tolerance / 10)
     assert (grads.float().cpu() - expected_grads).norm() < tolerance * expected_grads.norm()
-
-
-@NEEDS_GPU
-@pytest.mark.parametrize(("recompute", "lora_rank"), [(False, 0), (True, 2)])
-def test_compiled_layers_agree_with_fp32_on_the_cpu(recompute, lora_rank):
-    device, reference = torch.device("cuda"), bare.speaker(f"model.adapter.lora_rank={lora_rank}", layers=5).eval()
-    model = place(copy.deepcopy(reference), device, torch.bfloat16)
-    set_recompute(model, recompute)
-    assert can_compile(device)
-    for texts in (bare.TEXTS, bare.TEXTS[1:3]):
-        expected_loss, expected_grads = bare.step(reference, bare.route(), torch.device("cpu"), texts)
-        loss, grads = bare.step(model, bare.route(), device, texts)
-        assert loss.item() == pytest.approx(expected_loss.item(), rel=5e-3)
-        assert (grads.float().cpu() - expected_grads).norm() < 0.05 * expected_grads.norm()
 
 
 @EACH_DEVICE
@@ -79,7 +63,7 @@ def test_cuda_graphs_write_what_fresh_steps_do(strategy, monkeypatch):
 @NEEDS_GPU
 def test_a_training_step_never_waits_for_the_gpu():
     device, seen = torch.device("cuda"), bare.route()
-    model = place(bare.speaker(layers=5), device, torch.bfloat16)
+    model = place(bare.speaker(), device, torch.bfloat16)
     bare.step(model, seen, device)
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -1,6 +1,5 @@
 """What a GPU does differently, as far as a CPU can check it. test_devices.py runs the real kernels."""
 
-from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -12,7 +11,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from bevinstructor.inference import cache
 from bevinstructor.inference.replay import Replayer
-from bevinstructor.models import compiling, contexts
+from bevinstructor.models import contexts
 from bevinstructor.models.attention import set_recompute
 from bevinstructor.models.runtime import place
 from tests.models import bare
@@ -63,23 +62,6 @@ def test_a_training_step_reads_nothing_back(recompute, monkeypatch):
     with NoWaiting():
         _, grads = bare.step(model, seen, META)
     assert grads.is_meta and len(grads) == sum(p.numel() for p in model.parameters() if p.requires_grad)
-
-
-def test_one_compilation_serves_every_layer_and_batch(monkeypatch):
-    graphs = []
-
-    def backend(graph, _):
-        graphs.append(graph)
-        return graph
-
-    monkeypatch.setattr(contexts, "has_varlen", lambda *_: True)
-    monkeypatch.setattr(compiling, "can_compile", lambda _: True)
-    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
-    monkeypatch.setattr(compiling, "_compiled", compiling._compiled.__wrapped__)
-    model = place(bare.speaker(layers=6), META, torch.bfloat16)
-    for texts in (bare.TEXTS, bare.TEXTS[1:], bare.TEXTS * 2):
-        bare.step(model, bare.route(), META, texts)
-    assert len(graphs) == 2  # a layer, and its prompts
 
 
 @pytest.mark.parametrize("int8", [False, True])
