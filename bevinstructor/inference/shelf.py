@@ -42,9 +42,9 @@ class Shelf:
             return False
         size, held = self.slots * self.heads * self.width, self.buffer.shape[-1]
         if replaced := places * size > held:
-            self.buffer = F.pad(
-                self.buffer, (0, max(round_up(max(places, room), self.multiple) * size - held, held // 4))
-            )
+            # By whole places, since a GPU's attention needs every layer's keys and values aligned.
+            grown = max(round_up(max(places, room), self.multiple), held // size * 5 // 4)
+            self.buffer = F.pad(self.buffer, (0, grown * size - held))
         old, self.pairs = self._spaced(before), self._spaced(places)
         # In this order, no slot is written over before it has moved.
         for slot, count in sorted(enumerate(filled), reverse=places > before):

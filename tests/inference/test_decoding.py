@@ -147,6 +147,13 @@ def test_a_shelf_keeps_what_its_slots_hold_as_it_is_respaced(rounds):
         held = [shelf.pairs[:, :, slot, :, :count].normal_().clone() for slot, count in enumerate(counts)]
 
 
+def test_a_shelf_stays_aligned_for_a_gpus_attention_as_it_grows():
+    shelf = Shelf(torch.zeros((), dtype=torch.bfloat16), layers=2, slots=21, heads=3, width=64, multiple=16)
+    for needed in range(1, 2000, 16):
+        shelf.fit(needed, [])
+        assert {part.data_ptr() % 16 for pairs in shelf.pairs for part in pairs} == {0}
+
+
 def test_controls_swap_only_what_they_say(routes):
     for route, other, blind in zip(routes, wrong_route(routes), wrong_images(routes), strict=True):
         assert route.id == other.id == blind.id
