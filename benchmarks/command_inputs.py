@@ -4,6 +4,7 @@ import pickle
 import shutil
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -69,14 +70,14 @@ class Inputs:
             shutil.copyfile(self.data / "pixels" / "equirect_jfk.jpg", folder / f"{index}.jpg")
         return folder
 
-    @cached_property
-    def predictions(self) -> tuple[list[str | Path], int]:
-        """The arguments of `score`, and the number of routes. A route's first instruction plays the model's."""
-        routes = read_json(self.data / "r2r" / "R2R_train.json")[: 200 * self.scale]
-        said, references = self.folder / "said.json", self.folder / "references.json"
+    def predictions(self, count: int) -> list[str | Path]:
+        """The arguments of `score`, for R2R's training routes repeated. A route's first text plays the model's."""
+        known = cycle(read_json(self.data / "r2r" / "R2R_train.json"))
+        routes = [next(known) | {"path_id": place} for place in range(count)]
+        said, references = self.folder / f"said-{count}.json", self.folder / f"references-{count}.json"
         write_json(said, [route | {"instructions": route["instructions"][:1]} for route in routes])
         write_json(references, [route | {"instructions": route["instructions"][1:]} for route in routes])
-        return [said, "--references", references, *self.graphs], len(routes)
+        return [said, "--references", references, *self.graphs]
 
     @property
     def graphs(self) -> list[str | Path]:

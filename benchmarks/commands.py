@@ -113,6 +113,9 @@ class Cases:
         options: Words = [self.speaker, "--data", given.prepared, "--split", SPLIT, "--out", OUT, *more]
         return Case(given.routes, "routes", [*COMMAND, "generate", *options])
 
+    def score(self, given: Inputs, routes: int, *more: str) -> Case:
+        return Case(routes, "routes", [*COMMAND, "score", *given.predictions(routes), *more])
+
     def sample(self, given: Inputs) -> Case:
         known = [given.data / "r2r" / f"R2R_{name}.json" for name in ("train", "val_seen")]
         options: Words = ["--routes", *known, *given.graphs, "--out", f"{OUT}.json"]
@@ -134,7 +137,8 @@ class Cases:
             "sweep": self.sweep,
             "generate": self.generate,
             "generate-workers": lambda x: self.generate(x, "workers=2", f"part_routes={x.routes // 2}"),
-            "score": lambda x: Case(x.predictions[1], "routes", [*COMMAND, "score", *x.predictions[0]]),
+            "score": lambda x: self.score(x, 200 * x.scale),
+            "score-no-java": lambda x: self.score(x, 783 if x is self.small else 100_000, "--no-java-metrics"),
             "sample": self.sample,
             "export": self.export,
             "follower-eval": lambda x: Case(x.walks[1], "walks", [*COMMAND, "follower", "eval", *x.walks[0]]),

@@ -4,7 +4,7 @@
 
 Both sides get the same weights, R2R val_unseen texts, bf16, threads and batch, with 60 prompt tokens in all layers
 but the first. The peer has no visual encoder, so the ratios compare the language side. Without --features this needs
-no Ray, DeepSpeed or download; with it, the whole small model and `train` are timed too. The last line printed is JSON.
+no Ray, DeepSpeed or download; with it, the whole model and `train` are timed too. The last line printed is JSON.
 """
 
 import argparse
@@ -32,7 +32,7 @@ def measure(shape: str, part: str, data: Path, rounds: int, prepared: Path | Non
         from contest.launcher import launcher
 
         assert prepared
-        return launcher(prepared, prepared.with_name("runs"), rounds)
+        return launcher(shape, prepared, prepared.with_name(shape), rounds)
     setting = Setting(shape, data)
     given = {"weights": "pretrained" if setting.pretrained else "random", "tokens": "bpe" if setting.small else "words"}
     return (training if part == "train" else generation)(setting, rounds, prepared) | given
@@ -50,10 +50,9 @@ def main() -> None:
     os.environ["HF_HUB_OFFLINE"] = "1"  # for the processes that measure
     results: dict[str, dict[str, Any]] = {shape: {} for shape in args.shapes}
     with tempfile.TemporaryDirectory() as scratch:
+        prepared = prepared_in(Path(scratch), args.data, args.features) if args.features else None
         for shape in args.shapes:
-            whole = args.features and shape == "small"
-            prepared = prepared_in(Path(scratch), args.data, args.features) if whole else None
-            for part in (part for part in args.parts if whole or part != "launcher"):
+            for part in (part for part in args.parts if prepared or part != "launcher"):
                 results[shape][part] = in_new_process(measure, shape, part, args.data, args.rounds, prepared)
                 print(shape, part, json.dumps(results[shape][part]), file=sys.stderr, flush=True)
     jobs = [job for job in ("train", "generate") if job in args.parts]

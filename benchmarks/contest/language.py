@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -10,15 +11,16 @@ from typing import Any
 import torch
 
 from bevinstructor.data.packing import pack
-from contest.meters import linear_flops, medians, peak_gb, product_rate, race, rate, ratio
+from contest.meters import Rates, linear_flops, medians, peak_gb, product_rate, race, rate, ratio
 from contest.sides import Ours, Peer
 from contest.work import DEVICE, MAX_TOKENS, Setting, Work, chunks
 
 STEP_TEXTS = 8 * 3
 SAME_BATCH = 64
-ROUND_TEXTS = 8 * SAME_BATCH
+BATCHES = 8  # in a round of generation
 
 Job = Callable[[Work], object]
+Generate = Callable[..., None]  # given texts and a batch
 
 
 def _faster_peer(setting: Setting, job_of: Callable[[Peer], Job], trial: Work) -> tuple[str, Peer]:
@@ -71,12 +73,18 @@ def training(setting: Setting, rounds: int, prepared: Path | None) -> dict[str, 
     }
 
 
-def _climb(generate: Callable[[Work, int], None], texts: Work, known: Mapping[int, float]) -> dict[int, float]:
-    """The rate at each batch tried: larger ones while that gains, or else smaller ones."""
+def _rounds(setting: Setting, rounds: int, count: int) -> list[Work]:
+    """That many texts for each round. The split starts again where it runs out."""
+    return chunks(list(islice(cycle(setting.texts), rounds * count)), count)
+
+
+def _best_batch(generate: Generate, setting: Setting, known: Mapping[int, float]) -> int:
+    """Tries larger batches while that gains, or else smaller ones, on the first round's texts or two batches."""
     rates = dict(known)
 
     def at(batch: int) -> float:
         if batch not in rates:
+            (texts,) = _rounds(setting, 1, max(BATCHES * SAME_BATCH, 2 * batch))
             try:
                 rates[batch] = rate(lambda some: generate(some, batch), texts)
             except torch.OutOfMemoryError:
@@ -85,39 +93,45 @@ def _climb(generate: Callable[[Work, int], None], texts: Work, known: Mapping[in
         return rates[batch]
 
     batch = SAME_BATCH
-    while batch < len(texts) and at(2 * batch) > at(batch):
+    while at(2 * batch) > at(batch):
         batch *= 2
     while 1 < batch <= SAME_BATCH and at(batch // 2) > at(batch):
         batch //= 2
-    return rates
+    return batch
+
+
+def _race_at(setting: Setting, rounds: int, sides: Mapping[str, Generate], batches: Mapping[str, int]) -> Rates:
+    counts = {name: BATCHES * batch for name, batch in batches.items()}
+    jobs = {name: partial(side, batch=batches[name]) for name, side in sides.items()}
+    return race(jobs, _rounds(setting, rounds, max(counts.values())), counts)
 
 
 def generation(setting: Setting, rounds: int, prepared: Path | None) -> dict[str, Any]:
-    """First at the same batch. Then each side looks for its best batch, on the first round's texts."""
-    spare, work = (
-        [text._replace(target=text.target[:16]) for text in setting.texts[-SAME_BATCH:]],
-        chunks(setting.texts, ROUND_TEXTS)[:rounds],
-    )
+    """First at the same batch. Then each side looks for its best batch, and they race again."""
+    spare = [text._replace(target=text.target[:16]) for text in setting.texts[-SAME_BATCH:]]
     attention, peer = _faster_peer(setting, lambda peer: partial(peer.generate, batch=SAME_BATCH), spare)
-    sides: dict[str, Callable[..., None]] = {"peer": peer.generate, "ours": Ours(setting).generator()}
-    if prepared:
-        sides["whole"] = Ours(setting, prepared).generator()
-    for name in sides.keys() - {"peer"}:
-        sides[name](spare, SAME_BATCH)
-    rates = race({name: partial(side, batch=SAME_BATCH) for name, side in sides.items()}, work)
 
-    tried = {"peer": _climb(peer.generate, work[0], {SAME_BATCH: rates["peer"][0]})}
-    del sides
-    for name, int8 in (("vocabulary", False), ("vocabulary_int8", True)):
-        side = Ours(setting).generator(int8, setting.trained_tokens())
+    def warm(side: Generate) -> Generate:
         side(spare, SAME_BATCH)
-        tried[name] = _climb(side, work[0], {})
-    peers, cut, int8_too = (max(by_batch.values()) for by_batch in tried.values())
+        return side
+
+    sides: dict[str, Generate] = {"peer": peer.generate, "ours": warm(Ours(setting).generator())}
+    if prepared:
+        sides["whole"] = warm(Ours(setting, prepared).generator())
+    same = _race_at(setting, rounds, sides, dict.fromkeys(sides, SAME_BATCH))
+
+    for name in sides.keys() - {"peer"}:
+        del sides[name]
+    sides["vocabulary"] = warm(Ours(setting).generator(False, setting.trained_tokens()))
+    batches = {"peer": _best_batch(peer.generate, setting, {SAME_BATCH: same["peer"][0]})}
+    batches["vocabulary"] = batches["vocabulary_int8"] = _best_batch(sides["vocabulary"], setting, {})
+    sides["vocabulary_int8"] = warm(Ours(setting).generator(True, setting.trained_tokens()))
+    best = _race_at(setting, rounds, sides, batches)
     return {
-        **ratio(rates["ours"], rates["peer"]),
-        **medians(rates),
+        **ratio(same["ours"], same["peer"]),
+        **medians(same),
         "peer_attention": attention,
-        "best_ratio": round(cut / peers, 2),
-        "best_ratio_int8": round(int8_too / peers, 2),  # apart, since its cost in CIDEr is less certain
-        "by_batch": {name: {size: round(by[size], 2) for size in sorted(by)} for name, by in tried.items()},
+        **ratio(best["vocabulary"], best["peer"], "best_ratio"),
+        **ratio(best["vocabulary_int8"], best["peer"], "best_ratio_int8"),  # apart: its cost in CIDEr is less certain
+        "best": medians(best) | {"batches": batches},
     }

@@ -1,5 +1,6 @@
 """`train`, through Ray and DeepSpeed, against a bare loop over the same batches."""
 
+import copy
 import os
 from functools import partial
 from itertools import islice
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from bevinstructor.cluster.local import CPU_TUNING
 from bevinstructor.cluster.train import train
@@ -21,9 +23,9 @@ from bevinstructor.training.speaker_plan import make_plan
 from bevinstructor.training.speaker_tasks import SpeakerTask
 from contest.meters import in_new_process, medians, ratio, seconds
 from contest.sides import adamw
-from contest.work import DEVICE
+from contest.work import DEVICE, SHAPES, model_config
 
-STEPS = 40
+STEPS = {"small": 40, "7b": 12}
 
 
 def _bare(config: Config) -> float:
@@ -32,7 +34,7 @@ def _bare(config: Config) -> float:
     plan = make_plan(config)
     task = SpeakerTask(plan, Base.find(config.model.llm), DEVICE, torch.bfloat16)
     optimizer = adamw(place(task.model, DEVICE, torch.bfloat16))
-    examples = islice(training_examples(task.data, plan.config, 0, 0), STEPS)
+    examples = islice(training_examples(task.data, plan.config, 0, 0), config.steps)
 
     def step(batch: Batch) -> None:
         losses = task.model(*batch.inputs)
@@ -50,14 +52,26 @@ def _launched(config: Config) -> float:
     return read_json(state)["seconds"]
 
 
-def launcher(prepared: Path, scratch: Path, rounds: int) -> dict[str, Any]:
-    """Steps a second of `r2r_cpu`'s whole speaker."""
-    settings = [f"data={prepared}", f"steps={STEPS}", "precision=bf16"]
+def _write_7b(folder: Path) -> None:
+    """Random weights, with the small model's tokenizer and so its vocabulary."""
+    tokenizer = AutoTokenizer.from_pretrained(Base.find(model_config("small").llm).folder)
+    config = copy.deepcopy(SHAPES["7b"])
+    config.vocab_size = len(tokenizer)
+    AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+
+
+def launcher(shape: str, prepared: Path, scratch: Path, rounds: int) -> dict[str, Any]:
+    """Steps a second of `r2r_cpu`'s whole speaker, on a LLaMA of that shape."""
+    settings = [f"data={prepared}", f"steps={STEPS[shape]}", "precision=bf16"]
+    if shape == "7b":
+        in_new_process(_write_7b, llm := scratch / "llm")
+        settings += [f"model.llm={llm}", f"model.adapter.layers={SHAPES[shape].num_hidden_layers - 1}"]
     settings += ["warmup.steps=0", "validation.routes=2", "decode.max_tokens=4"]
     rates: dict[str, list[float]] = {"bare": [], "launched": []}
     os.environ.update(CPU_TUNING)  # Ray's workers have it, so the bare loop's process does too
     for index in range(rounds):
         config = load_config("r2r_cpu", [*settings, f"out={scratch / str(index)}"])
-        rates["bare"].append(STEPS / in_new_process(_bare, config))
-        rates["launched"].append(STEPS / _launched(config))
+        rates["bare"].append(config.steps / in_new_process(_bare, config))
+        rates["launched"].append(config.steps / _launched(config))
     return ratio(rates["launched"], rates["bare"]) | medians(rates)

@@ -42,12 +42,16 @@ def rate(job: Callable[[Sequence[T]], object], items: Sequence[T]) -> float:
     return len(items) / seconds(lambda: job(items))
 
 
-def race(sides: Mapping[str, Callable[[Sequence[T]], object]], rounds: Sequence[Sequence[T]]) -> Rates:
-    """The sides take turns on the same items. Returns items a second."""
+def race(
+    sides: Mapping[str, Callable[[Sequence[T]], object]],
+    rounds: Sequence[Sequence[T]],
+    counts: Mapping[str, int] | None = None,
+) -> Rates:
+    """The sides take turns on the same items, or each on its count of the first. Returns items a second."""
     rates: Rates = {name: [] for name in sides}
     for items in rounds:
         for name, job in sides.items():
-            rates[name].append(rate(job, items))
+            rates[name].append(rate(job, items[: counts[name]] if counts else items))
         print({name: round(values[-1], 2) for name, values in rates.items()}, file=sys.stderr, flush=True)
     return rates
 

@@ -85,7 +85,7 @@ class RealRoutes(nn.Module):
 
     def __init__(self, setting: Setting, prepared: Path) -> None:
         super().__init__()
-        self.config, self.data = setting.model, Dataset(prepared)
+        self.config, self.data = setting.whole, Dataset(prepared)
         self.routes = list(self.data.routes("R2R_val_unseen"))
         self.encoder = place(RouteEncoder(self.config, self.data.features), DEVICE, torch.bfloat16)
 
@@ -99,7 +99,8 @@ class RealRoutes(nn.Module):
 
 class Ours:
     def __init__(self, setting: Setting, prepared: Path | None = None) -> None:
-        self.language = place(AdaptedLlama(setting.llm(), setting.model), DEVICE, torch.bfloat16)
+        config = setting.whole if prepared else setting.model
+        self.language = place(AdaptedLlama(setting.llm(), config), DEVICE, torch.bfloat16)
         self.encoder = RealRoutes(setting, prepared) if prepared else RandomRoutes(setting.model.width)
         self.optimizer = adamw(self.language, self.encoder)
 

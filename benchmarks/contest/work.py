@@ -54,7 +54,10 @@ def model_config(shape: str, *overrides: str) -> ModelConfig:
 
 
 class Setting:
-    """Where SmolLM2 cannot be had, both shapes have random weights, and a token is a word or a mark."""
+    """Where SmolLM2 cannot be had, both shapes have random weights, and a token is a word or a mark.
+
+    `whole` has the small encoder at either shape.
+    """
 
     def __init__(self, shape: str, data: Path) -> None:
         self.shape, self.data = shape, data
@@ -68,7 +71,7 @@ class Setting:
             with DEVICE:
                 self._llm = AutoModelForCausalLM.from_config(SHAPES[shape], dtype=torch.bfloat16)
         layers = f"model.adapter.layers={self._llm.config.num_hidden_layers - 1}"
-        self.model = model_config(shape, "model.queries=10", layers)
+        self.model, self.whole = (model_config(one, "model.queries=10", layers) for one in (shape, "small"))
         self.texts = self._read("R2R_val_unseen")
 
     def llm(self) -> PreTrainedModel:
