@@ -2,6 +2,7 @@
 
 import copy
 import os
+import sys
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -23,6 +24,7 @@ from bevinstructor.training.speaker_plan import make_plan
 from bevinstructor.training.speaker_tasks import SpeakerTask
 from contest.meters import in_new_process, medians, ratio, seconds
 from contest.sides import adamw
+from contest.turns import Job, take_turns
 from contest.work import DEVICE, SHAPES, model_config
 
 STEPS = {"small": 40, "7b": 12}
@@ -72,6 +74,9 @@ def launcher(shape: str, prepared: Path, scratch: Path, rounds: int) -> dict[str
     os.environ.update(CPU_TUNING)  # Ray's workers have it, so the bare loop's process does too
     for index in range(rounds):
         config = load_config("r2r_cpu", [*settings, f"out={scratch / str(index)}"])
-        rates["bare"].append(config.steps / in_new_process(_bare, config))
-        rates["launched"].append(config.steps / _launched(config))
+        launched = Job(partial(_launched, config))
+        launched.wait_for_process("RayTrainWorker")  # so that the two loops run at about the same time
+        for name, taken in take_turns({"launched": launched, "bare": Job(partial(_bare, config))}).items():
+            rates[name].append(config.steps / taken)
+        print({name: round(values[-1], 3) for name, values in rates.items()}, file=sys.stderr, flush=True)
     return ratio(rates["launched"], rates["bare"]) | medians(rates)
