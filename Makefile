@@ -1,6 +1,7 @@
-PYTHON ?= python3
+# Ray and h5py have no builds for Python 3.15.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
-TORCH := torch==2.13.0
+TORCH := torch==2.16.0
 MODEL := HuggingFaceTB/SmolLM2-135M
 
 .PHONY: setup demo test test-cluster lint
@@ -9,13 +10,15 @@ setup: .venv/installed
 	$(BIN)/python -c 'from bevinstructor.models.base import Base; Base.find("$(MODEL)")'
 	$(BIN)/python -c 'from bevinstructor.data.bert import fetch_vocabulary; fetch_vocabulary()'
 
-# On Linux, PyPI's torch brings gigabytes of CUDA libraries. With no GPU, the CPU build goes in first: from pip's own
-# sources if they have it, or else from PyTorch's.
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
+.venv/pyvenv.cfg: .python-version
+	@$(PYTHON) --version || { echo "$(PYTHON) is needed. Install it, or give its path: make PYTHON=..." >&2; exit 1; }
+	$(PYTHON) -m venv --clear .venv
+
+# On Linux, PyPI's torch brings gigabytes of CUDA libraries. With no GPU, the CPU build goes in first if it can be had.
+.venv/installed: .venv/pyvenv.cfg pyproject.toml
 	if [ "$$(uname)" = Linux ] && ! nvidia-smi -L >/dev/null 2>&1; then \
-		$(BIN)/pip install -q '$(TORCH)+cpu' 2>/dev/null \
-		|| $(BIN)/pip install -q '$(TORCH)+cpu' --extra-index-url https://download.pytorch.org/whl/cpu; \
+		$(BIN)/pip install -q --retries 1 '$(TORCH)+cpu' --extra-index-url https://download.pytorch.org/whl/cpu 2>/dev/null \
+		|| echo "PyTorch's CPU build could not be installed, so PyPI's larger build is used."; \
 	fi
 	$(BIN)/pip install -q '$(TORCH)' -e '.[dev]'
 	touch $@

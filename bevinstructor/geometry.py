@@ -5,20 +5,19 @@ z is up. Heading 0 is +y and grows clockwise seen from above, so a left turn is 
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 Position = tuple[float, float, float]
-Angles = TypeVar("Angles", float, NDArray[np.float64])
 
 # A move with less horizontal travel than this has no meaningful bearing, so the agent keeps its heading.
 VERTICAL_MOVE_M = 0.1
 
 
-def wrap(angle: Angles) -> Angles:
+def wrap[Angles: (float, NDArray[np.float64])](angle: Angles) -> Angles:
     """The same direction, in [-pi, pi)."""
     return (angle + math.pi) % math.tau - math.pi
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
@@ -19,7 +19,6 @@ NOT_SHAPE = {
     *("llm", "feature_dropout", "dropout", "landmarks", "name_target", "vocabulary"),
     *("bev.frozen", "bev.depth_loss"),
 }
-S = TypeVar("S", bound=Section)
 
 
 def _merge(base: Any, changes: Any) -> Any:
@@ -58,7 +57,7 @@ def _nested(override: str) -> dict[str, Any]:
     return value
 
 
-def override(kind: type[S], values: dict[str, Any], overrides: Sequence[str], origin: str) -> S:
+def override[S: Section](kind: type[S], values: dict[str, Any], overrides: Sequence[str], origin: str) -> S:
     try:
         return kind.model_validate(reduce(_merge, map(_nested, overrides), values))
     except ValidationError as error:
@@ -96,7 +95,7 @@ def _saved_model(folder: Any, whole: bool) -> dict[str, Any]:
     return {}
 
 
-def _load(kind: type[S], name: str, overrides: Sequence[str]) -> S:
+def _load[S: Section](kind: type[S], name: str, overrides: Sequence[str]) -> S:
     """A saved model's shape goes over the recipes' and under the user's, so that it need not be typed again."""
     layers = _layers(name, Path.cwd())
     shipped = [values for path, values in layers.items() if path.parent == RECIPES.resolve()]

@@ -7,7 +7,6 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
 from urllib.parse import urlsplit
 
 from filelock import FileLock
@@ -15,7 +14,7 @@ from upath import UPath
 
 from bevinstructor.errors import InputError, StoreError
 
-Location: TypeAlias = Path | UPath  # a UPath is never local
+Location = Path | UPath  # a UPath is never local
 # A URL that has been through Path has lost one of its slashes.
 URL = re.compile(r"([a-z][a-z0-9]+)://?(.*)", re.IGNORECASE)
 

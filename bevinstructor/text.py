@@ -89,7 +89,7 @@ class Lexicon(BaseModel):
         return sorted(words)
 
     @classmethod
-    def fit(cls, texts: Iterable[str], min_count: int = 3) -> "Lexicon":
+    def fit(cls, texts: Iterable[str], min_count: int = 3) -> Lexicon:
         uses, heads, pairs = Counter[str](), Counter[str](), Counter[tuple[str, str]]()
         for phrase, count in Counter(chain.from_iterable(map(phrases, texts))).items():
             words = _words(phrase)

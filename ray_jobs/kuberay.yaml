@@ -28,7 +28,7 @@ spec:
           persistentVolumeClaim: {claimName: shared}
       containers:
         - name: submitter
-          image: &image rayproject/ray:2.61.0-py311-gpu
+          image: &image rayproject/ray:2.61.0-py314-gpu
           volumeMounts: &mounts
             - {name: shared, mountPath: /shared}
   rayClusterSpec:

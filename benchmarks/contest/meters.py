@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import accumulate
 from statistics import median
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch.profiler import profile
@@ -17,11 +17,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from bevinstructor.models.products import FixedLinear
 from contest.work import DEVICE
 
-T = TypeVar("T")
 Rates = dict[str, list[float]]  # each side's, round by round
 
 
-def in_new_process(work: Callable[..., T], *args: object) -> T:
+def in_new_process[T](work: Callable[..., T], *args: object) -> T:
     """So that it inherits no other work's memory or compiled kernels."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(work, *args).result()
@@ -38,11 +37,11 @@ def seconds(work: Callable[[], object]) -> float:
     return now() - start
 
 
-def rate(job: Callable[[Sequence[T]], object], items: Sequence[T]) -> float:
+def rate[T](job: Callable[[Sequence[T]], object], items: Sequence[T]) -> float:
     return len(items) / seconds(lambda: job(items))
 
 
-def race(
+def race[T](
     sides: Mapping[str, Callable[[Sequence[T]], object]],
     rounds: Sequence[Sequence[T]],
     counts: Mapping[str, int] | None = None,

@@ -6,8 +6,8 @@ import re
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import batched
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedModel
@@ -41,12 +41,11 @@ SHAPES = {
     "7b": LlamaConfig(num_hidden_layers=32 if DEVICE.type == "cuda" else 4),
 }
 
-T = TypeVar("T")
 Work = Sequence[Text]  # in which `route` counts over the whole split
 
 
-def chunks(items: Sequence[T], size: int) -> list[Sequence[T]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
+def chunks[T](items: Sequence[T], size: int) -> list[Sequence[T]]:
+    return list(batched(items, size, strict=False))
 
 
 def model_config(shape: str, *overrides: str) -> ModelConfig:

@@ -8,11 +8,8 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 import psutil
-
-T = TypeVar("T")
 
 PATIENCE_S = 600
 # A mount namespace of the command's own, so that nothing else on the machine sees what it mounts.
@@ -91,7 +88,7 @@ class Program:
     def output(self) -> str:
         return self.log.read_text(errors="replace")
 
-    def until(self, condition: Callable[[], T | None], pause_s: float = 0.05) -> T:
+    def until[T](self, condition: Callable[[], T | None], pause_s: float = 0.05) -> T:
         """The condition's first true value. The program must stay alive meanwhile."""
         deadline = time.monotonic() + PATIENCE_S
         while not (value := condition()):

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import batched, islice
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -25,9 +25,9 @@ AT_ONCE = 1024  # routes, whose texts are encoded on all cores
 
 
 def _encoded(file: Path, graphs: Graphs, encoder: Tokenizer | None) -> Iterator[Encoded]:
-    walks = iter(tqdm(read_walks(file, graphs), unit=" routes", leave=False, disable=None))
+    walks = tqdm(read_walks(file, graphs), unit=" routes", leave=False, disable=None)
     owners: dict[str, str] = {}
-    while routes := list(islice(walks, AT_ONCE)):
+    for routes in batched(walks, AT_ONCE, strict=False):
         texts = [text for route in routes for text in route.instructions]
         encodings = iter(encoder.encode_batch_fast(texts) if encoder else ())
         for route in routes:

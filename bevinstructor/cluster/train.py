@@ -38,7 +38,7 @@ def _session(plan: Plan) -> AbstractContextManager[None]:
     return ray_session(plan.config.workers, plan.config.out / "ray_logs")
 
 
-def training(plan: Plan, tracker: Tracker, together: int = 1) -> Generator[Entry, None, None]:
+def training(plan: Plan, tracker: Tracker, together: int = 1) -> Generator[Entry]:
     """Does what is left of the run, and yields its reports."""
     out = plan.config.out
     if not has_model(out):

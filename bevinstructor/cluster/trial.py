@@ -76,7 +76,7 @@ def note_rows(trial: Trial, started: Any) -> None:
     trial.note(rows=dict(zip(map(label, trial.space.decodings), scores(started), strict=True)))
 
 
-def _train(shared: Shared, trial: Trial) -> Generator[dict[str, Any], None, None]:
+def _train(shared: Shared, trial: Trial) -> Generator[dict[str, Any]]:
     trial.note(error=None)
     plan = make_plan(trial.config)
     new = new_record(plan, shared.parent.mlflow_uri).model_copy(update={"is_trial": True})
@@ -92,7 +92,7 @@ def _train(shared: Shared, trial: Trial) -> Generator[dict[str, Any], None, None
             tracker.log(trial.row_entries())
 
 
-def _results(shared: Shared, trial: Trial) -> Generator[dict[str, Any], None, None]:
+def _results(shared: Shared, trial: Trial) -> Generator[dict[str, Any]]:
     with FileLock(shared.scratch / trial.name):  # Optuna may suggest a training that is under way
         if not trial.outcome().settled:
             try:

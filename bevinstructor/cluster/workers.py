@@ -72,7 +72,7 @@ def _fit(given: dict[str, Any], request: Request) -> None:
         ).fit()
 
 
-def _attempt(plan: Plan, request: Request) -> Generator[Entry, None, None]:
+def _attempt(plan: Plan, request: Request) -> Generator[Entry]:
     with suppress(ImportError):  # it is private to Ray, and only saves time
         from ray.data._internal.cluster_autoscaler import default_autoscaling_coordinator as coordinator
 
@@ -110,7 +110,7 @@ def _wait_for_stores(config: RunConfig) -> None:
             time.sleep(5)
 
 
-def run_workers(plan: Plan, together: int = 1) -> Generator[Entry, None, None]:
+def run_workers(plan: Plan, together: int = 1) -> Generator[Entry]:
     """Yields each report once, as it comes. Closing it stops the workers."""
     config, seen, failures, queued = plan.config, set(), 0, time.monotonic()
     request = plan_request(config.workers, config.device, config.cluster, together)

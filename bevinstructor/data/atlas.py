@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Atlas:
-    def __init__(self, graph: "nx.Graph") -> None:
+    def __init__(self, graph: nx.Graph) -> None:
         import networkx as nx
         from scipy.sparse.csgraph import dijkstra  # slow to import
 

@@ -45,7 +45,7 @@ class Batch(Tensors):
         return {"instructions": self.instructions, "target_tokens": self.counts["text"]}
 
     @classmethod
-    def of(cls, observations: Observations, text: Tensors, tokens: int, examples: Sequence[Example]) -> "Batch":
+    def of(cls, observations: Observations, text: Tensors, tokens: int, examples: Sequence[Example]) -> Batch:
         depth = observations.depth_UKN
         known = 0 if depth is None else int((depth > 0).sum((1, 2))[observations.panorama_S].sum())
         instructions = sum(len(example.instructions) for example in examples)

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
-from typing import TypeVar
 
 from bevinstructor.data.features import FeatureSpec
 from bevinstructor.data.leaks import refuse_leaks
@@ -16,8 +15,6 @@ from bevinstructor.data.shards import read_shard, stream_shards
 from bevinstructor.data.store import Store
 from bevinstructor.errors import InputError
 from bevinstructor.storage import Location
-
-T = TypeVar("T")
 
 
 class Dataset:
@@ -37,7 +34,7 @@ class Dataset:
     def box_split(self, name: str) -> BoxSplit:
         return self._find(self.manifest.boxes, name, "box split", "--boxes or --houses")
 
-    def _find(self, splits: Mapping[str, T], name: str, kind: str = "split", flags: str = "--routes") -> T:
+    def _find[T](self, splits: Mapping[str, T], name: str, kind: str = "split", flags: str = "--routes") -> T:
         if name not in splits:
             fix = f"Choose from: {', '.join(splits)}" if splits else f"It was prepared without {flags}: add them"
             raise InputError(f"{self.folder} has no {kind} {name}. {fix}.")

@@ -50,7 +50,7 @@ def _read_building(path: Path) -> _Building:
     return _Building(positions, steps, {point.image_id for point in viewpoints if not point.included})
 
 
-def read_graph(path: Path) -> "nx.Graph":
+def read_graph(path: Path) -> nx.Graph:
     """Nodes have a `position`, edges a `weight` in metres, and the graph the set of `excluded` viewpoints."""
     import networkx as nx  # slow to import, and following a route does not need it
 
@@ -109,7 +109,7 @@ class Graphs:
         """Hidden files are left out, such as the `._` ones that macOS adds to an archive."""
         return sorted(path.name.removesuffix(SUFFIX) for path in self.folder.glob(f"[!.]*{SUFFIX}"))
 
-    def __getitem__(self, scan: str) -> "nx.Graph":
+    def __getitem__(self, scan: str) -> nx.Graph:
         if scan not in self._graphs:
             self._graphs[scan] = read_graph(self.path(scan))
         return self._graphs[scan]

@@ -26,7 +26,7 @@ class StoredFile(_Record):
     sha256: str
 
     @staticmethod
-    def describe(folder: Path, name: str) -> "StoredFile":
+    def describe(folder: Path, name: str) -> StoredFile:
         return StoredFile(name=name, size=(folder / name).stat().st_size, sha256=sha256(folder / name))
 
     def check_size(self, folder: Location) -> Location:
@@ -34,7 +34,7 @@ class StoredFile(_Record):
         with store_errors(path, "read"):
             try:
                 size = path.stat().st_size
-            except (FileNotFoundError, NotADirectoryError):
+            except FileNotFoundError, NotADirectoryError:
                 raise InputError(f"{path} is in the manifest, but missing. {RESTORE}") from None
         if size != self.size:
             raise InputError(f"{path} has {size} bytes, not the {self.size} that were written. {RESTORE}")

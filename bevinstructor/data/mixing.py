@@ -3,12 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from itertools import count
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def mix(streams: Sequence[Callable[[int], Iterator[T]]], weights: Sequence[float], start: int) -> Iterator[T]:
+def mix[T](streams: Sequence[Callable[[int], Iterator[T]]], weights: Sequence[float], start: int) -> Iterator[T]:
     """From position `start`. Each stream is opened at the position that it has reached by then.
 
     Turns follow a rule, not chance: of the first n samples, the first stream gives n times its share, rounded down.

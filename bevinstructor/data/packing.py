@@ -81,7 +81,7 @@ def round_up(size: int, multiple: int) -> int:
 def _padded(rows: Sequence[np.ndarray], multiple: int) -> tuple[np.ndarray, np.ndarray]:
     """The rows as a matrix, and which of its entries are real."""
     lengths = np.array([len(row) for row in rows])
-    real = np.arange(round_up(lengths.max(), multiple)) < lengths[:, None]
+    real = np.arange(round_up(int(lengths.max()), multiple)) < lengths[:, None]
     matrix = np.zeros(real.shape, np.int64)
     matrix[real] = np.concatenate(rows)
     return matrix, real

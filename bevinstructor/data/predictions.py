@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
@@ -123,10 +123,7 @@ def _coop(entries: dict[str, Any], path: Path) -> list[Prediction]:
     ]
 
 
-Item = TypeVar("Item", bound=BaseModel)
-
-
-def _parse(model: type[Item], entry: Any, name: str, path: Path) -> Item:
+def _parse[Item: BaseModel](model: type[Item], entry: Any, name: str, path: Path) -> Item:
     if not isinstance(entry, dict):
         raise InputError(f"{path}, {name} is {entry!r:.60}, not an object. Write every item like the first.")
     try:

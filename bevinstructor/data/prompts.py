@@ -34,7 +34,7 @@ class Prompter:
             raise broken
         self._tasks = {task: self._start + self.encode(task) for task in (LANDMARK_TASK, INSTRUCTION_TASK)}
 
-    def naming_targets(self, named: bool) -> "Prompter":
+    def naming_targets(self, named: bool) -> Prompter:
         """The same tokenizer, with task sentences that start with the route's target, or that do not."""
         other = copy(self)
         other._name_target = named

@@ -5,11 +5,10 @@ from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import numpy as np
 from pydantic import ConfigDict, Field, FiniteFloat, StrictStr, TypeAdapter, ValidationError, with_config
-from typing_extensions import TypedDict
 
 from bevinstructor.data.records import is_jsonl, read_records, unzipped
 from bevinstructor.data.validation import first_problem
@@ -123,7 +122,7 @@ def _checked(read: Callable[[], Iterable[tuple[int, Any]]], path: Path, decode: 
     _refuse_repeats(hashes, read, path)
 
 
-def _refuse_repeats(hashes: "array[int]", read: Callable[[], Iterable[tuple[int, Any]]], path: Path) -> None:
+def _refuse_repeats(hashes: array[int], read: Callable[[], Iterable[tuple[int, Any]]], path: Path) -> None:
     """Eight bytes an id are kept. If two are equal, the file is read again to compare the ids themselves."""
     ordered = np.sort(hashes)
     if not (suspects := set(ordered[1:][ordered[1:] == ordered[:-1]].tolist())):

@@ -101,7 +101,7 @@ class SceneBatcher:
                 depth = np.where(depth > 0, depth, rough)
         boxes = [in_range(some, bev) for some in boxes]
         lengths = np.array([len(some.labels) for some in boxes])
-        real = np.arange(max(1, lengths.max())) < lengths[:, None]
+        real = np.arange(lengths.max(initial=1)) < lengths[:, None]
         label, box = np.zeros(real.shape, np.int64), np.ones((*real.shape, 6), np.float32)
         label[real], box[real] = np.concatenate([b.labels for b in boxes]), np.concatenate([b.boxes for b in boxes])
         depth_UKN = None if depth is None else torch.from_numpy(np.asarray(depth))

@@ -52,5 +52,5 @@ def _map(folder: Location, file: StoredFile) -> NDArray[np.float16]:
     path = file.check_size(folder)
     try:
         return np.load(fetched(path), mmap_mode="r", allow_pickle=False)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(f"{path} cannot be read as a NumPy array. {RESTORE}") from None

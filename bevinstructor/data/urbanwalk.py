@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, FiniteFloat, ValidationError
 
@@ -201,10 +201,7 @@ def _read_csv(path: Path) -> list[Sample]:
     return samples
 
 
-Item = TypeVar("Item", bound=BaseModel)
-
-
-def _parse(model: type[Item], entry: Any, name: str, path: Path) -> Item:
+def _parse[Item: BaseModel](model: type[Item], entry: Any, name: str, path: Path) -> Item:
     try:
         return model.model_validate(entry)
     except ValidationError as error:

@@ -27,7 +27,7 @@ def object_accuracy(predictions: Path, truth: Path, kinds: Sequence[str] = OBJEC
             (str(route["id" if "goal" in route else "path_id"]), named_objects(route["instructions"][0], kinds))
             for route in read_json(predictions)
         ]
-    except (AttributeError, IndexError, KeyError, TypeError):
+    except AttributeError, IndexError, KeyError, TypeError:
         raise InputError(
             f"{predictions} is not a list of routes, each with a path_id and an instruction. "
             "Pass a file that `bevinstructor generate` wrote."

@@ -32,7 +32,7 @@ class Outdoors:
     truth: Path  # {a test sample's id: the object that its text names}
 
     @classmethod
-    def at(cls, folder: Path) -> "Outdoors":
+    def at(cls, folder: Path) -> Outdoors:
         return cls(
             pictures=folder / "pictures",
             train=folder / "pictures" / "train" / "train.json",

@@ -30,7 +30,7 @@ class World:
     truth: Path  # {path_id: the objects that its instructions name}
 
     @classmethod
-    def at(cls, folder: Path) -> "World":
+    def at(cls, folder: Path) -> World:
         return cls(
             routes={split: folder / f"{split}.json" for split in SPLITS},
             connectivity=folder / "connectivity",

@@ -28,6 +28,6 @@ def overlap_tallies(systems: Sequence[Sequence[str]], references: Sequence[Seque
         if not any(group):
             raise ValueError(f"Text {index} has no reference with a word in it.")
     return [
-        tallies | {"rouge_l": mean(list(map(rouge_l, texts, references)))}
+        tallies | {"rouge_l": mean(list(map(rouge_l, texts, references, strict=True)))}
         for texts, tallies in zip(systems, ngram_tallies(systems, references), strict=True)
     ]

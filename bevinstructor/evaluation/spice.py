@@ -52,7 +52,7 @@ def spice_tally(texts: Sequence[str], references: Sequence[Sequence[str]], coren
         try:
             in_order = sorted(json.loads(results.read_bytes()), key=lambda item: int(item["image_id"]))
             scores = [float(item["scores"]["All"]["f"]) for item in in_order]
-        except (OSError, ValueError, TypeError):
+        except OSError, ValueError, TypeError:
             scores = []
     if len(scores) != len(items):
         raise Unavailable(f"SPICE did not score all {len(items)} routes. Run it with Java 8 or 11 first on the PATH.")

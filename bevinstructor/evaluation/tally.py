@@ -23,7 +23,7 @@ class Tally:
     def score(self) -> float:
         return float(self.formula(self.totals()))
 
-    def split(self, parts: int) -> list["Tally"]:
+    def split(self, parts: int) -> list[Tally]:
         """For several systems' texts that were scored one after another."""
         return [Tally(part_RK, self.formula) for part_RK in np.split(self.statistics_RK, parts)]
 

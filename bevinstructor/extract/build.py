@@ -7,7 +7,7 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain, islice, pairwise
+from itertools import batched, chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -93,8 +93,7 @@ def _encode(
     """Each place with all its cameras' features, and the patches of the last rig's."""
     pictures = sum(map(len, rigs))
     together = max(batch // pictures, 1)
-    decoded = _decode(places, rigs, encoder, together)
-    while group := list(islice(decoded, together)):
+    for group in batched(_decode(places, rigs, encoder, together), together, strict=False):
         pixels = torch.cat([item.place.pixels(item.rows, rigs, encoder.side, encoder.device) for item in group])
         pooled, patches = (
             torch.cat(parts).split(pictures) for parts in zip(*map(encoder, pixels.split(batch)), strict=True)
@@ -112,7 +111,7 @@ def _decode(places: Sequence[Place], rigs: Sequence[Rig], encoder: Encoder, toge
     threads = min(DECODING_THREADS, torch.get_num_threads())
     size = together * math.ceil(threads / together)
     with ThreadPoolExecutor(threads) as pool:
-        turns = (pool.map(read, places[start : start + size]) for start in range(0, len(places), size))
+        turns = (pool.map(read, some) for some in batched(places, size, strict=False))
         if encoder.device.type != "cpu":  # start the next turn before this one is used
             turns = (turn for turn, _ in pairwise(chain(turns, [iter([])])))
         yield from chain.from_iterable(turns)

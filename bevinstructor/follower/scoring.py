@@ -32,7 +32,7 @@ class WalkScores(BaseModel):
     sdtw: float
     cls: float
     notes: list[str] = []
-    against: "WalkScores | None" = None
+    against: WalkScores | None = None
     gaps: dict[str, Gap] = {}
 
 

@@ -51,7 +51,7 @@ class _Prefill(PackedContext):
 class _Step:
     """One new token for each beam."""
 
-    def __init__(self, cache: "SlotCache", filled_S: Tensor, prompts_S: Tensor, visible_SWL: Tensor) -> None:
+    def __init__(self, cache: SlotCache, filled_S: Tensor, prompts_S: Tensor, visible_SWL: Tensor) -> None:
         self.cache, (self.slots, self.beams) = cache, visible_SWL.shape[:2]
         dtype, device = cache.texts.buffer.dtype, filled_S.device
         slot_N = torch.arange(self.slots, device=device).repeat_interleave(self.beams)

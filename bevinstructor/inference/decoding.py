@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import Generic, TypeVar
+from itertools import batched, islice
 
 import torch
 from torch import Tensor
@@ -17,20 +16,19 @@ from bevinstructor.inference.dialogue import Dialogue
 from bevinstructor.inference.search import Candidates, Search, candidates_needed, rows_needed
 from bevinstructor.models.language import AdaptedLlama
 
-T = TypeVar("T")
 ENCODE_ROUTES = 8  # at a time
 ADMIT_TEXTS = 32  # in one pass, which bounds its activations
 
 
 @dataclass
-class _Route(Generic[T]):
+class _Route[T]:
     index: int
     prompts: Tensor
     dialogue: Dialogue[T]
     searches: Sequence[Search] = ()
     unfinished: int = 0
 
-    def next_jobs(self) -> list["_Job[T]"]:
+    def next_jobs(self) -> list[_Job[T]]:
         """Answer the dialogue. Its StopIteration carries the route's result."""
         answers = [search.best() for search in self.searches]
         asked = self.dialogue.send(answers) if answers else next(self.dialogue)
@@ -39,7 +37,7 @@ class _Route(Generic[T]):
 
 
 @dataclass
-class _Job(Generic[T]):
+class _Job[T]:
     route: _Route[T]
     text: Text
     search: Search
@@ -64,7 +62,7 @@ def _candidates(language: AdaptedLlama, hidden: Tensor, count: int) -> list[Cand
 
 
 @torch.inference_mode()
-def decode(
+def decode[T](
     language: AdaptedLlama, routes: Iterable[tuple[Tensor, Dialogue[T]]], config: DecodeConfig
 ) -> Iterator[tuple[int, T]]:
     """Yield each route's index and its dialogue's result, as they finish."""
@@ -83,8 +81,7 @@ def decode(
             waiting += islice(fresh, max(0, free - len(waiting)))
             admitted, waiting = waiting[:free], waiting[free:]
             starts += range(len(active) * beams, len(active) * beams + len(admitted))
-            for start in range(0, len(admitted), ADMIT_TEXTS):
-                jobs = admitted[start : start + ADMIT_TEXTS]
+            for jobs in batched(admitted, ADMIT_TEXTS, strict=False):
                 hidden.append(cache.admit([job.text for job in jobs], [job.route.prompts for job in jobs]))
             active += admitted
         if not active:

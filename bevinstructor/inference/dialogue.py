@@ -1,18 +1,16 @@
 """How a route asks for texts: it yields what to continue and how, and is sent the answers."""
 
 from collections.abc import Generator, Sequence
-from typing import TypeVar
 
 from bevinstructor.data.packing import Text
 from bevinstructor.inference.search import Hypothesis, Search
 
-T = TypeVar("T")
-Request = tuple[Text, Search]
-Chain = Generator[Request, Hypothesis, T]  # one text after another
-Dialogue = Generator[Sequence[Request], Sequence[Hypothesis], T]  # several at a time
+type Request = tuple[Text, Search]
+type Chain[T] = Generator[Request, Hypothesis, T]  # one text after another
+type Dialogue[T] = Generator[Sequence[Request], Sequence[Hypothesis], T]  # several at a time
 
 
-def together(chains: Sequence[Chain[T]]) -> Dialogue[list[T]]:
+def together[T](chains: Sequence[Chain[T]]) -> Dialogue[list[T]]:
     asked, results = dict(enumerate(map(next, chains))), {}
     while asked:
         answers = yield list(asked.values())

@@ -18,14 +18,14 @@ class Description:
     landmarks: list[str]  # those that the last draft was given
     complete: bool  # False if the text ran into the token limit
     landmarks_complete: bool
-    others: tuple["Description", ...] = ()  # the route's further instructions, if several were asked for
+    others: tuple[Description, ...] = ()  # the route's further instructions, if several were asked for
 
     @property
     def text(self) -> str:
         return self.drafts[-1]
 
     @property
-    def all(self) -> list["Description"]:
+    def all(self) -> list[Description]:
         return [self, *self.others]
 
     @property

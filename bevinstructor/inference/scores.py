@@ -46,8 +46,8 @@ class Scores(BaseModel):
     group: Group = "path"
     unavailable: dict[str, str] = {}
     notes: list[str] = []
-    others: "dict[Role, Comparison]" = {}
-    by_entry: "Scores | None" = None  # beside REVERIE's scores by path
+    others: dict[Role, Comparison] = {}
+    by_entry: Scores | None = None  # beside REVERIE's scores by path
 
     def metrics(self) -> dict[str, float]:
         """The available numbers. Another file's are under its role, and REVERIE's second grouping under `by_entry/`."""

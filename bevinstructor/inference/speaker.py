@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import batched
 
 import torch
 from torch import Tensor
@@ -34,7 +35,7 @@ class Speaker:
     @classmethod
     def load(
         cls, folder: Location, device: torch.device, dtype: torch.dtype, config: GenerateConfig | None = None
-    ) -> "Speaker":
+    ) -> Speaker:
         """For generation only: see `AdaptedLlama.fold`."""
         card, config = Card.read(folder), config or GenerateConfig()
         if config.quantize:
@@ -51,8 +52,7 @@ class Speaker:
 
     def _prompts(self, routes: Sequence[Route], data: Dataset, cache: BEVCache | None) -> Iterator[Tensor]:
         model = self.model
-        for start in range(0, len(routes), ENCODE_ROUTES):
-            some = routes[start : start + ENCODE_ROUTES]
+        for some in batched(routes, ENCODE_ROUTES, strict=False):
             seen = observe(some, data, model.config, cache=cache).to(model.language.norm.weight.device)
             counts = [len(route.steps) * model.config.queries for route in some]
             yield from route_prompts(model.language, model.encoder(seen)[0].tokens_BPD, counts)
@@ -68,7 +68,7 @@ class Speaker:
         """A route is encoded once, for all of its candidates, their landmarks and their drafts."""
         steps = config.refinements(self.model.config)
         writers = (partial(refine, route, steps, self.prompter, self.card.lexicon) for route in routes)
-        dialogues = map(partial(describe, weights=self.card.word_weights, config=config), routes, writers)
+        dialogues = map(partial(describe, weights=self.card.word_weights, config=config), routes, writers, strict=True)
         results = decode(self.model.language, zip(self._prompts(routes, data, cache), dialogues, strict=True), config)
         by_index = dict(iter(tqdm(results, total=len(routes), unit="route", disable=None if progress else True)))
         return [by_index[index] for index in range(len(routes))]

@@ -25,10 +25,10 @@ ROW = 300  # in an embedding, past the special and byte tokens that fine-tuning 
 class Base:
     name: str
     folder: Path
-    config: "PreTrainedConfig"
+    config: PreTrainedConfig
 
     @classmethod
-    def find(cls, name: str) -> "Base":
+    def find(cls, name: str) -> Base:
         folder, config = find_model(name, "base model")
         if config.model_type not in FAMILIES:
             raise InputError(f"{name} is a {config.model_type} model. Choose one of type {', '.join(FAMILIES)}.")
@@ -65,7 +65,7 @@ class Base:
         ]
         return hashlib.sha256(json.dumps(text).encode() + b"".join(rows[key] for key in sorted(rows))).hexdigest()[:16]
 
-    def load(self, dtype: torch.dtype) -> "PreTrainedModel":
+    def load(self, dtype: torch.dtype) -> PreTrainedModel:
         from transformers import AutoModelForCausalLM
 
         return load_whole(AutoModelForCausalLM, self.folder, dtype=dtype, trust_remote_code=False)

@@ -32,7 +32,7 @@ def _snapshot(name: str) -> Path:
     return Path(snapshot_download(name, allow_patterns=patterns))
 
 
-def find_model(name: str, role: str) -> tuple[Path, "PreTrainedConfig"]:
+def find_model(name: str, role: str) -> tuple[Path, PreTrainedConfig]:
     """A folder, or a Hugging Face name, which is fetched unless it is cached."""
     from transformers import AutoConfig
 
@@ -53,7 +53,7 @@ def check_weights(folder: Path) -> None:
         raise InputError(f"{folder} has no {WEIGHTS}. Save it again with transformers' save_pretrained.")
 
 
-def load_whole(kind: Any, folder: Path, **options: Any) -> "PreTrainedModel":
+def load_whole(kind: Any, folder: Path, **options: Any) -> PreTrainedModel:
     """transformers would fill a missing weight with random values, and may fetch kernels from the Hub and run them."""
     options |= {"use_safetensors": True, "use_kernels": False}
     model, report = kind.from_pretrained(folder, output_loading_info=True, **options)

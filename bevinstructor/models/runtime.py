@@ -1,14 +1,10 @@
 """Where a model runs, and in what precision."""
 
-from typing import TypeVar
-
 import torch
 from torch import nn
 
 from bevinstructor.config import Device, Precision
 from bevinstructor.errors import InputError
-
-M = TypeVar("M", bound=nn.Module)
 
 
 def pick_device(choice: Device) -> torch.device:
@@ -27,7 +23,7 @@ def pick_dtype(choice: Precision, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if choice == "bf16" else torch.float32
 
 
-def place(model: M, device: torch.device, dtype: torch.dtype) -> M:
+def place[M: nn.Module](model: M, device: torch.device, dtype: torch.dtype) -> M:
     """Casts parameters only: rotary frequencies and the BEV's geometry stay in fp32."""
     for parameter in model.parameters():
         parameter.data = parameter.data.to(dtype)

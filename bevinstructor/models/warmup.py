@@ -28,7 +28,7 @@ class PaddedText(Tensors):
     route_I: Tensor
 
     @classmethod
-    def of(cls, texts: Sequence[tuple[int, Sequence[int]]]) -> "PaddedText":
+    def of(cls, texts: Sequence[tuple[int, Sequence[int]]]) -> PaddedText:
         length = round_up(max(len(words) for _, words in texts), BLOCK_MULTIPLE)
         rows = [[*words, *[PADDING] * (length - len(words))] for _, words in texts]
         return cls(torch.tensor(rows), torch.tensor([route for route, _ in texts]))

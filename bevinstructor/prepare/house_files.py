@@ -105,7 +105,7 @@ def _read_rows(path: Path) -> Rows:
 def _line(path: Path, number: int, fields: list[str], needed: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, LookupError):
+    except ValueError, LookupError:
         raise InputError(
             f"{path}, line {number} is {' '.join(fields)!r:.200}, but needs {needed}. {COPY_AGAIN}"
         ) from None

@@ -51,7 +51,7 @@ def rank(trials: Sequence[Trial]) -> list[Row]:
 def summary(rows: Sequence[Row]) -> str:
     lines = [list(rows[0].cells()), *([text[:40] for text in row.cells().values()] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    table = "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    table = "\n".join("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines)
     best, out = rows[0], rows[0].trial.space.config.out
     own, control = best.scores["cider"], (best.trial.outcome().control or {})["cider"]
     notes = [f"Best: {label(best.settings)}, with CIDEr {own:.3f}, against {control:.3f} when shown the wrong routes."]

@@ -64,7 +64,7 @@ class Space:
     decodings: list[Point]
 
     @classmethod
-    def of(cls, config: SweepConfig) -> "Space":
+    def of(cls, config: SweepConfig) -> Space:
         if config.sweep.trials > MOST_TRAININGS:
             raise InputError(f"sweep.trials is {config.sweep.trials}, but the limit is {MOST_TRAININGS}. Lower it.")
         every = config.sweep.space or _default_axes(config)

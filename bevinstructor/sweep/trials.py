@@ -51,7 +51,7 @@ class Trial:
     point: Point
 
     @classmethod
-    def begun(cls, space: Space) -> list["Trial"]:
+    def begun(cls, space: Space) -> list[Trial]:
         """Those that this sweep has started, at any time."""
         outcomes = map(_read, matches(space.config.out, "trials/*.json"))
         return [cls(space, outcome.point) for outcome in outcomes]

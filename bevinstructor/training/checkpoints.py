@@ -42,7 +42,7 @@ class Checkpoints:
         self.folder = folder
 
     @classmethod
-    def of(cls, out: Location, task: str) -> "Checkpoints":
+    def of(cls, out: Location, task: str) -> Checkpoints:
         return cls(out / "checkpoints" / task)
 
     def _latest(self, step: int) -> Location:
@@ -62,7 +62,7 @@ class Checkpoints:
         """Rank 0's, since another node's listing of a shared folder can be out of date."""
         return gather([self.state()] if dist.get_rank() == 0 else [])[0]
 
-    def restore(self, engine: "Engine", state: State) -> None:
+    def restore(self, engine: Engine, state: State) -> None:
         latest = self._latest(state.step)
         try:
             weights, moments = (
@@ -73,7 +73,7 @@ class Checkpoints:
             raise InputError(f"The checkpoint {latest} is damaged ({error}). Copy it again, or start anew.") from None
         engine.restore(weights, moments, state.step - state.skipped)
 
-    def save(self, engine: "Engine", task: Task, state: State, reports: Sequence[Entry]) -> None:
+    def save(self, engine: Engine, task: Task, state: State, reports: Sequence[Entry]) -> None:
         """Older files go only once the new ones are whole."""
         weights, moments = engine.weights(), engine.moments()
         if dist.get_rank() == 0:

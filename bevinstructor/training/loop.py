@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -21,9 +20,6 @@ from bevinstructor.training.engine import Engine
 from bevinstructor.training.journal import VALIDATION, Entry
 from bevinstructor.training.ranks import gather, total
 from bevinstructor.training.task import Batch, Report, Task
-
-T = TypeVar("T")
-
 
 MAX_SKIPS_IN_A_ROW = 5
 
@@ -45,7 +41,7 @@ def rate_at(used: float, optim: OptimConfig) -> float:
     return {"constant": 1.0, "linear": left, "cosine": math.sin(left * math.pi / 2) ** 2}[optim.schedule]
 
 
-def _one_ahead(items: Iterator[T]) -> Iterator[T]:
+def _one_ahead[T](items: Iterator[T]) -> Iterator[T]:
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items)
         while True:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -18,8 +18,6 @@ from bevinstructor.storage import Location
 from bevinstructor.training.ds_config import ds_config_path, read_ds_config
 from bevinstructor.training.run import has_progress
 from bevinstructor.training.task import Report
-
-C = TypeVar("C", bound=RunConfig)
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Plan(ABC):
         """Runs on every rank of a process group, and carries on from whatever checkpoints OUT holds."""
 
 
-def absolute(config: C) -> C:
+def absolute[C: RunConfig](config: C) -> C:
     """Workers change directory."""
     read_ds_config(config.deepspeed)
     changes: dict[str, Any] = {name: value.resolve() for name, value in config if isinstance(value, Path)}

@@ -2,14 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
 
 from bevinstructor.data.tensors import send
-
-T = TypeVar("T")
 
 
 def summed(values: Sequence[float] | torch.Tensor, device: torch.device) -> torch.Tensor:
@@ -23,13 +20,13 @@ def total(values: Mapping[str, float], device: torch.device) -> dict[str, float]
     return dict(zip(values, summed(list(values.values()), device).tolist(), strict=True))
 
 
-def own_share(items: Sequence[T]) -> Sequence[T]:
+def own_share[T](items: Sequence[T]) -> Sequence[T]:
     """This rank's run of the items, so that `gather` puts results back in order."""
     size = math.ceil(len(items) / dist.get_world_size())
     return items[dist.get_rank() * size :][:size]
 
 
-def gather(share: list[T]) -> list[T]:
+def gather[T](share: list[T]) -> list[T]:
     """Every rank's list, joined in the order of the ranks."""
     shares: list[list[T]] = [[] for _ in range(dist.get_world_size())]
     dist.all_gather_object(shares, share)

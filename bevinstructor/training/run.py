@@ -33,7 +33,7 @@ class Record(BaseModel):
     replaces: str | None = None  # the MLflow run of an earlier start with other settings, which saved nothing
 
     @classmethod
-    def read(cls, out: Location) -> "Record":
+    def read(cls, out: Location) -> Record:
         reach(out / RECORD)
         if not (out / RECORD).is_file():
             raise InputError(f"{out} is not a training run: it has no {RECORD}. Name the folder given as out=.")
@@ -44,7 +44,7 @@ class Record(BaseModel):
     def write(self, out: Location) -> None:
         publish_json(out / RECORD, self.model_dump())
 
-    def change_to(self, new: "Record", kind: type[RunConfig]) -> str | None:
+    def change_to(self, new: Record, kind: type[RunConfig]) -> str | None:
         """The first difference that bars resuming. A setting that the record lacks had its default."""
         try:
             before = flatten(kind.model_validate(self.config).model_dump(mode="json")) | self.identity

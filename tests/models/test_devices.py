@@ -42,7 +42,7 @@ def test_logits_and_text_agree_with_fp32_on_the_cpu(device, dtype, int8):
     exact, expected = dtype == torch.float32 and not int8, bare.logits(reference)
     assert (bare.logits(model) - expected).norm() < (1e-3 if exact else 0.06) * expected.norm()
     said, wanted = (bare.say(one, [4] * 20, strategy="beam", beams=2, batch=8) for one in (model, reference))
-    assert sum(map(tuple.__eq__, said, wanted)) >= (20 if exact else 10)
+    assert sum(map(tuple.__eq__, said, wanted, strict=True)) >= (20 if exact else 10)
 
 
 @NEEDS_GPU
