@@ -75,7 +75,7 @@ def test_lines_keep_their_numbers_among_blank_ones(read, values, newline, encodi
         ("a.json", b"{}\n{}\n", [".jsonl"]),
         ("a.json", b"", ["is empty"]),
         ("a.json", b'["caf\xe9"]', ["UTF-8"]),
-        pytest.param("a.json", b"[" * 10**5, ["entry 1", "recursion"], id="deep"),
+        pytest.param("a.json", b"[" * 10**5, ["not valid JSON at entry 1"], id="deep"),
         ("a.jsonl", b'{}\n\n{"a": 1', ["line 3", "copy it again"]),
         ("a.jsonl", b"[\n{}\n]", ["line 1", "name a list .json"]),
         pytest.param("a.jsonl.gz", gzip.compress(b"{}\n")[:-3], ["not a whole gzip file"], id="gzip"),
