@@ -2,7 +2,7 @@
 
     python benchmarks/speed.py --data DIR [--features DIR]
 
-Both sides get the same weights, R2R val_unseen texts, bf16, threads and batch, with 60 prompt tokens in all layers
+Both sides get the same weights, R2R val_unseen texts, precision, threads and batch, with 60 prompt tokens in all layers
 but the first. The peer has no visual encoder, so the ratios compare the language side. Without --features this needs
 no Ray, DeepSpeed or download; with it, the whole model and `train` are timed too. The last line printed is JSON.
 """
@@ -19,7 +19,7 @@ import torch
 from contest.encoder import encoder
 from contest.language import generation, training
 from contest.meters import in_new_process
-from contest.work import DEVICE, RECIPES, Setting, model_config, prepared_in
+from contest.work import DEVICE, DTYPE, RECIPES, Setting, model_config, prepared_in
 
 PARTS = ["train", "generate", "encoder", "launcher"]
 
@@ -57,7 +57,8 @@ def main() -> None:
                 print(shape, part, json.dumps(results[shape][part]), file=sys.stderr, flush=True)
     jobs = [job for job in ("train", "generate") if job in args.parts]
     lowest = {f"{job}_ratio": min(result[job]["ratio"] for result in results.values()) for job in jobs}
-    print(json.dumps({**lowest, "device": DEVICE.type, "threads": torch.get_num_threads(), **results}))
+    machine = {"device": DEVICE.type, "dtype": str(DTYPE), "threads": torch.get_num_threads()}
+    print(json.dumps({**lowest, **machine, **results}))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from bevinstructor.models.attention import Transformer
 from bevinstructor.models.encoder import RouteEncoder
 from bevinstructor.models.runtime import place
 from contest.meters import medians, race, ratio
-from contest.work import DEVICE
+from contest.work import DEVICE, DTYPE
 
 ROUTES = 8
 
@@ -51,7 +51,7 @@ class StockTransformer(nn.Module):
 
 def _batch(config: ModelConfig) -> Observations:
     seen, steps = random_route(ROUTES * MEAN_STEPS), torch.arange(ROUTES * MEAN_STEPS)
-    bev_UGD = torch.randn(len(steps), config.bev.cells**2, config.bev.width, dtype=torch.bfloat16)
+    bev_UGD = torch.randn(len(steps), config.bev.cells**2, config.bev.width, dtype=DTYPE)
     times = {"real_BT": torch.ones(ROUTES, MEAN_STEPS, dtype=torch.bool), "time_S": steps % MEAN_STEPS}
     return replace(seen, patches_UKNF=None, bev_UGD=bev_UGD, action_view_S=steps % 36, **times).to(DEVICE)
 
@@ -74,7 +74,7 @@ def encoder(config: ModelConfig, rounds: int, passes: int) -> dict[str, Any]:
     results = {}
     for job in ("train", "generate"):
         models = {"torch_nn": stock, "ours": ours}
-        sides = {name: partial(run, place(m, DEVICE, torch.bfloat16), job == "train") for name, m in models.items()}
+        sides = {name: partial(run, place(m, DEVICE, DTYPE), job == "train") for name, m in models.items()}
         for side in sides.values():
             side(range(ROUTES))
         rates = race(sides, [range(passes * ROUTES)] * rounds)

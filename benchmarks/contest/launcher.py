@@ -25,7 +25,7 @@ from bevinstructor.training.speaker_tasks import SpeakerTask
 from contest.meters import in_new_process, medians, ratio, seconds
 from contest.sides import adamw
 from contest.turns import Job, take_turns
-from contest.work import DEVICE, SHAPES, model_config
+from contest.work import DEVICE, DTYPE, SHAPES, model_config
 
 STEPS = {"small": 40, "7b": 12}
 
@@ -34,8 +34,8 @@ def _bare(config: Config) -> float:
     """The batches are made beforehand, and the weights have no fp32 copy."""
     spare_collector()
     plan = make_plan(config)
-    task = SpeakerTask(plan, Base.find(config.model.llm), DEVICE, torch.bfloat16)
-    optimizer = adamw(place(task.model, DEVICE, torch.bfloat16))
+    task = SpeakerTask(plan, Base.find(config.model.llm), DEVICE, DTYPE)
+    optimizer = adamw(place(task.model, DEVICE, DTYPE))
     examples = islice(training_examples(task.data, plan.config, 0, 0), config.steps)
 
     def step(batch: Batch) -> None:
@@ -59,13 +59,13 @@ def _write_7b(folder: Path) -> None:
     tokenizer = AutoTokenizer.from_pretrained(Base.find(model_config("small").llm).folder)
     config = copy.deepcopy(SHAPES["7b"])
     config.vocab_size = len(tokenizer)
-    AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
+    AutoModelForCausalLM.from_config(config, dtype=DTYPE).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
 
 
 def launcher(shape: str, prepared: Path, scratch: Path, rounds: int) -> dict[str, Any]:
     """Steps a second of `r2r_cpu`'s whole speaker, on a LLaMA of that shape."""
-    settings = [f"data={prepared}", f"steps={STEPS[shape]}", "precision=bf16"]
+    settings = [f"data={prepared}", f"steps={STEPS[shape]}", "precision=auto"]
     if shape == "7b":
         in_new_process(_write_7b, llm := scratch / "llm")
         settings += [f"model.llm={llm}", f"model.adapter.layers={SHAPES[shape].num_hidden_layers - 1}"]

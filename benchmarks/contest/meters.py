@@ -15,7 +15,7 @@ from torch.profiler import profile
 from torch.utils.flop_counter import FlopCounterMode
 
 from bevinstructor.models.products import FixedLinear
-from contest.work import DEVICE
+from contest.work import DEVICE, DTYPE
 
 Rates = dict[str, list[float]]  # each side's, round by round
 
@@ -87,9 +87,9 @@ def linear_flops(work: Callable[[], object]) -> int:
 
 @torch.no_grad()
 def product_rate() -> float:
-    """FLOP/s: the best bf16 product seen at several sizes, with the weights laid out beforehand."""
-    best, linear = 0.0, FixedLinear(torch.randn(4096, 4096, dtype=torch.bfloat16, device=DEVICE))
+    """FLOP/s: the best product seen at several sizes, with the weights laid out beforehand."""
+    best, linear = 0.0, FixedLinear(torch.randn(4096, 4096, dtype=DTYPE, device=DEVICE))
     for rows in (256, 1024, 16384 if DEVICE.type == "cuda" else 2048):
-        x = torch.randn(rows, 4096, dtype=torch.bfloat16, device=DEVICE)
+        x = torch.randn(rows, 4096, dtype=DTYPE, device=DEVICE)
         best = max(best, *(2 * rows * 4096**2 / seconds(partial(linear, x)) for _ in range(10)))
     return best

@@ -18,7 +18,7 @@ from bevinstructor.models.encoder import RouteEncoder
 from bevinstructor.models.language import AdaptedLlama
 from bevinstructor.models.queries import RouteTokens
 from bevinstructor.models.runtime import place
-from contest.work import DEVICE, PROMPTS, Setting, Work, chunks
+from contest.work import DEVICE, DTYPE, PROMPTS, Setting, Work, chunks
 
 IGNORED = -100
 
@@ -73,7 +73,7 @@ class RandomRoutes(nn.Module):
         self.width = width
 
     def forward(self, routes: Sequence[int]) -> RouteTokens:
-        tokens = torch.randn(len(routes), PROMPTS, self.width, dtype=torch.bfloat16, device=DEVICE, requires_grad=True)
+        tokens = torch.randn(len(routes), PROMPTS, self.width, dtype=DTYPE, device=DEVICE, requires_grad=True)
         return RouteTokens(tokens, torch.ones(tokens.shape[:2], dtype=torch.bool, device=DEVICE))
 
     def prompts(self, route: int) -> int:
@@ -87,7 +87,7 @@ class RealRoutes(nn.Module):
         super().__init__()
         self.config, self.data = setting.whole, Dataset(prepared)
         self.routes = list(self.data.routes("R2R_val_unseen"))
-        self.encoder = place(RouteEncoder(self.config, self.data.features), DEVICE, torch.bfloat16)
+        self.encoder = place(RouteEncoder(self.config, self.data.features), DEVICE, DTYPE)
 
     def forward(self, routes: Sequence[int]) -> RouteTokens:
         self.train(torch.is_grad_enabled())
@@ -100,7 +100,7 @@ class RealRoutes(nn.Module):
 class Ours:
     def __init__(self, setting: Setting, prepared: Path | None = None) -> None:
         config = setting.whole if prepared else setting.model
-        self.language = place(AdaptedLlama(setting.llm(), config), DEVICE, torch.bfloat16)
+        self.language = place(AdaptedLlama(setting.llm(), config), DEVICE, DTYPE)
         self.encoder = RealRoutes(setting, prepared) if prepared else RandomRoutes(setting.model.width)
         self.optimizer = adamw(self.language, self.encoder)
 

@@ -9,7 +9,6 @@ from contextlib import suppress
 from itertools import batched
 from pathlib import Path
 
-import torch
 from transformers import AutoModelForCausalLM, LlamaConfig, PreTrainedModel
 
 from bevinstructor.config import ModelConfig
@@ -18,10 +17,11 @@ from bevinstructor.data.prompts import INSTRUCTION_TASK
 from bevinstructor.errors import InputError
 from bevinstructor.files import read_json
 from bevinstructor.models.base import Base
-from bevinstructor.models.runtime import pick_device
+from bevinstructor.models.runtime import pick_device, pick_dtype
 from bevinstructor.recipes import load_config
 
 DEVICE = pick_device("auto")
+DTYPE = pick_dtype("auto", DEVICE)  # emulated bf16 would slow both sides, and users would not run it
 PROMPTS, MAX_TOKENS = 60, 128
 LANDMARKS = tuple(range(100, 110))  # ten tokens that stand for a text's landmarks
 START, END = 1, 2
@@ -65,10 +65,10 @@ class Setting:
             self.small = Base.find(load_config("r2r_cpu", ["data=.", "out=."]).model.llm)
         self.pretrained = shape == "small" and self.small is not None
         if self.small is not None and self.pretrained:
-            self._llm = self.small.load(torch.bfloat16).to(DEVICE)
+            self._llm = self.small.load(DTYPE).to(DEVICE)
         else:
             with DEVICE:
-                self._llm = AutoModelForCausalLM.from_config(SHAPES[shape], dtype=torch.bfloat16)
+                self._llm = AutoModelForCausalLM.from_config(SHAPES[shape], dtype=DTYPE)
         layers = f"model.adapter.layers={self._llm.config.num_hidden_layers - 1}"
         self.model, self.whole = (model_config(one, "model.queries=10", layers) for one in (shape, "small"))
         self.texts = self._read("R2R_val_unseen")
