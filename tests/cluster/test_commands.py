@@ -27,6 +27,7 @@ def run(*arguments, cwd, env=None):
         [*COMMAND, *map(str, arguments)], cwd=cwd, env=env, capture_output=True, text=True, timeout=600
     )
     assert done.returncode == 0, done.stdout + done.stderr
+    assert "leaked" not in done.stderr
     return done.stdout
 
 
