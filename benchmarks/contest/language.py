@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
@@ -11,6 +12,8 @@ from typing import Any
 import torch
 
 from bevinstructor.data.packing import pack
+from bevinstructor.errors import InputError
+from bevinstructor.models.products import check_int8
 from contest.meters import Rates, linear_flops, medians, peak_gb, product_rate, race, rate, ratio
 from contest.sides import Ours, Peer
 from contest.work import DEVICE, MAX_TOKENS, Setting, Work, chunks
@@ -124,14 +127,18 @@ def generation(setting: Setting, rounds: int, prepared: Path | None) -> dict[str
         del sides[name]
     sides["vocabulary"] = warm(Ours(setting).generator(False, setting.trained_tokens()))
     batches = {"peer": _best_batch(peer.generate, setting, {SAME_BATCH: same["peer"][0]})}
-    batches["vocabulary"] = batches["vocabulary_int8"] = _best_batch(sides["vocabulary"], setting, {})
-    sides["vocabulary_int8"] = warm(Ours(setting).generator(True, setting.trained_tokens()))
+    batches["vocabulary"] = _best_batch(sides["vocabulary"], setting, {})
+    with suppress(InputError):  # where `generate` would refuse it
+        check_int8(DEVICE)
+        sides["vocabulary_int8"] = warm(Ours(setting).generator(True, setting.trained_tokens()))
+        batches["vocabulary_int8"] = batches["vocabulary"]
     best = _race_at(setting, rounds, sides, batches)
+    int8 = ratio(best["vocabulary_int8"], best["peer"], "best_ratio_int8") if "vocabulary_int8" in best else {}
     return {
         **ratio(same["ours"], same["peer"]),
         **medians(same),
         "peer_attention": attention,
         **ratio(best["vocabulary"], best["peer"], "best_ratio"),
-        **ratio(best["vocabulary_int8"], best["peer"], "best_ratio_int8"),  # apart: its cost in CIDEr is less certain
+        **int8,  # apart: its cost in CIDEr is less certain
         "best": medians(best) | {"batches": batches},
     }
