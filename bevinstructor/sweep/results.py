@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from bevinstructor.files import copy_files, sha256, staged, write_json
 from bevinstructor.inference.saved import WEIGHTS, Card
+from bevinstructor.inference.score_tables import aligned
 from bevinstructor.storage import Location, remove
 from bevinstructor.sweep.space import Point, label
 from bevinstructor.sweep.trials import Trial
@@ -50,8 +51,7 @@ def rank(trials: Sequence[Trial]) -> list[Row]:
 
 def summary(rows: Sequence[Row]) -> str:
     lines = [list(rows[0].cells()), *([text[:40] for text in row.cells().values()] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    table = "\n".join("  ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines)
+    table = "\n".join(aligned(lines))
     best, out = rows[0], rows[0].trial.space.config.out
     own, control = best.scores["cider"], (best.trial.outcome().control or {})["cider"]
     notes = [f"Best: {label(best.settings)}, with CIDEr {own:.3f}, against {control:.3f} when shown the wrong routes."]
