@@ -125,12 +125,13 @@ def generation(setting: Setting, rounds: int, prepared: Path | None) -> dict[str
 
     for name in sides.keys() - {"peer"}:
         del sides[name]
-    sides["vocabulary"] = warm(Ours(setting).generator(False, setting.trained_tokens()))
+    trained = setting.trained_tokens()
+    sides["vocabulary"] = warm(Ours(setting).generator(False, trained))
     batches = {"peer": _best_batch(peer.generate, setting, {SAME_BATCH: same["peer"][0]})}
     batches["vocabulary"] = _best_batch(sides["vocabulary"], setting, {})
     with suppress(InputError):  # where `generate` would refuse it
         check_int8(DEVICE)
-        sides["vocabulary_int8"] = warm(Ours(setting).generator(True, setting.trained_tokens()))
+        sides["vocabulary_int8"] = warm(Ours(setting).generator(True, trained))
         batches["vocabulary_int8"] = batches["vocabulary"]
     best = _race_at(setting, rounds, sides, batches)
     int8 = ratio(best["vocabulary_int8"], best["peer"], "best_ratio_int8") if "vocabulary_int8" in best else {}
