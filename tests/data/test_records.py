@@ -1,5 +1,7 @@
 import gzip
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -85,3 +87,12 @@ def test_a_damaged_file_is_named(read, name, content, parts):
     with pytest.raises(InputError) as error:
         read(name, content)
     assert_names(error, name, *parts)
+
+
+def test_deep_nesting_is_named_as_the_cause(read):
+    before = threading.stack_size(2**20)  # Python stops at the end of the stack, whose size `ulimit` sets
+    try:
+        with ThreadPoolExecutor(1) as pool, pytest.raises(InputError, match=r"overflow .* decoding a JSON array"):
+            pool.submit(read, "a.json", b"[" * 10**5).result()
+    finally:
+        threading.stack_size(before)
